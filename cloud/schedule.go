@@ -24,8 +24,9 @@ var ErrNoSchedule = errors.New("the machine has no schedule")
 // even when the write of its tag was lost.
 func scheduleName(m Machine) string { return cmp.Or(m.Schedule, m.Runner) }
 
-func scheduleAt(deadline time.Time) *string {
-	return aws.String(deadline.Add(scheduleMargin).UTC().Format("at(2006-01-02T15:04:05)"))
+// scheduleAt returns the expression for a deadline. Such expressions sort as their times do.
+func scheduleAt(deadline time.Time) string {
+	return deadline.Add(scheduleMargin).UTC().Format("at(2006-01-02T15:04:05)")
 }
 
 func (c *Client) scheduler(region string) *scheduler.Client {
@@ -34,7 +35,7 @@ func (c *Client) scheduler(region string) *scheduler.Client {
 
 // AddSchedule has EventBridge Scheduler terminate the machine just after its
 // deadline, acting as role, and notes the schedule in the machine's tags. A
-// schedule that exists already is left as it is.
+// schedule that exists already is moved only if it would come too early.
 func (c *Client) AddSchedule(ctx context.Context, m Machine, role string) error {
 	parsed, err := arn.Parse(role)
 	if err != nil {
@@ -46,7 +47,7 @@ func (c *Client) AddSchedule(ctx context.Context, m Machine, role string) error 
 	_, err = c.scheduler(m.Region).CreateSchedule(ctx, &scheduler.CreateScheduleInput{
 		Name:                  aws.String(scheduleName(m)),
 		Description:           aws.String("runnerctl: terminate " + m.ID + " after its deadline"),
-		ScheduleExpression:    scheduleAt(m.Deadline),
+		ScheduleExpression:    aws.String(scheduleAt(m.Deadline)),
 		ActionAfterCompletion: types.ActionAfterCompletionDelete,
 		FlexibleTimeWindow:    &types.FlexibleTimeWindow{Mode: types.FlexibleTimeWindowModeOff},
 		Target: &types.Target{
@@ -55,22 +56,54 @@ func (c *Client) AddSchedule(ctx context.Context, m Machine, role string) error 
 			Input:   aws.String(fmt.Sprintf(`{"InstanceIds":[%q]}`, m.ID)),
 		},
 	})
-	if err != nil && ErrorCode(err) != "ConflictException" {
+	covered := m.Deadline
+	if ErrorCode(err) == "ConflictException" {
+		covered = time.Time{}
+	} else if err != nil {
 		return failed("create the schedule", m.Region, err)
+	}
+	// The tag comes last, so that whatever a killed process left undone is done by the next.
+	if err := c.followDeadline(ctx, m, covered); err != nil {
+		return err
 	}
 	return c.SetTags(ctx, []Machine{m}, Tag{TagSchedule, scheduleName(m)})[m.ID]
 }
 
+// followDeadline puts the schedule off until it covers the machine's latest
+// deadline. An `extend` that ran before the schedule was made found none to move.
+func (c *Client) followDeadline(ctx context.Context, m Machine, covered time.Time) error {
+	for {
+		found, err := c.Find(ctx, []string{m.Region}, []string{m.ID})
+		if err != nil || len(found) == 0 || !found[0].Deadline.After(covered) {
+			return err
+		}
+		covered = found[0].Deadline
+		// An `extend` moves the schedule before the tag, so a later one is not to be brought back.
+		at := scheduleAt(covered)
+		if err := c.reschedule(ctx, m, func(old string) string { return max(old, at) }); err != nil {
+			return err
+		}
+	}
+}
+
 // MoveSchedule points the machine's schedule at a new deadline.
 func (c *Client) MoveSchedule(ctx context.Context, m Machine, deadline time.Time) error {
+	return c.reschedule(ctx, m, func(string) string { return scheduleAt(deadline) })
+}
+
+func (c *Client) reschedule(ctx context.Context, m Machine, change func(expression string) string) error {
 	api := c.scheduler(m.Region)
 	// An update replaces the whole schedule, so start from what is there.
 	old, err := api.GetSchedule(ctx, &scheduler.GetScheduleInput{Name: aws.String(scheduleName(m))})
 	if err == nil {
+		was := aws.ToString(old.ScheduleExpression)
+		if change(was) == was {
+			return nil
+		}
 		_, err = api.UpdateSchedule(ctx, &scheduler.UpdateScheduleInput{
 			Name:                  aws.String(scheduleName(m)),
 			Description:           old.Description,
-			ScheduleExpression:    scheduleAt(deadline),
+			ScheduleExpression:    aws.String(change(was)),
 			ActionAfterCompletion: types.ActionAfterCompletionDelete,
 			FlexibleTimeWindow:    old.FlexibleTimeWindow,
 			Target:                old.Target,

@@ -58,13 +58,20 @@ func (p *pass) endOnGitHubsWord(ctx context.Context) {
 		return c.doomed() && !c.couldTakeAJob() && c.Shared() && !c.Spent(c.Machine)
 	}))
 	p.confirm(ctx, p.where(func(c *dossier) bool {
-		return c.doomed() && !c.couldTakeAJob() && c.age() > evidenceLife-actingTime
+		return c.doomed() && !c.couldTakeAJob() && (c.age() > evidenceLife-actingTime || p.mayHaveBeenStopped(c))
 	}))
 	p.terminate(ctx, p.onFreshEvidence(p.where(func(c *dossier) bool { return c.doomed() && !c.couldTakeAJob() })))
 
 	for batch := range slices.Chunk(p.where((*dossier).doomed), retireBatch) {
 		p.retire(ctx, batch)
 	}
+}
+
+// mayHaveBeenStopped reports whether the machine's job failed about when EC2
+// was read, or since. If a person ended it, our reason written over theirs
+// would earn the job a retry.
+func (p *pass) mayHaveBeenStopped(c *dossier) bool {
+	return c.Last != nil && c.Last.Conclusion != runner.Success && p.listedAt.Sub(c.Last.Completed) < actingTime
 }
 
 // deferExcess applies Policy.MaxTerminations, oldest machine first.

@@ -144,8 +144,22 @@ func TestAScheduleStartsFromTheLatestDeadline(t *testing.T) {
 	m, _ := s.machine(spec{Working: true, Deadline: hour})
 	s.AfterNext(sandbox.Match{Op: "ListRunners"}, func(sandbox.Call) { m.SetTag("runnerctl:deadline", s.in(5*hour)) })
 	s.Deny("scheduler:UpdateSchedule")
-	s.failingPass("schedule")
+	s.pass()
 	if s.Advance(4 * hour); m.Ended() {
 		t.Error("the schedule ended a working job at its old deadline")
+	}
+}
+
+func TestAJobStoppedBetweenTheTwoReadingsOfAPassDoesNotComeBack(t *testing.T) {
+	s := newScene(t)
+	w := s.workflow(spec{Retries: 1})
+	s.AfterNext(sandbox.Match{Op: "DescribeInstances"}, func(sandbox.Call) {
+		w.m.SetTag("runnerctl:ended", "stop")
+		w.m.Terminate()
+		w.train.Finish(sandbox.Failure, sandbox.ShutdownSignal)
+		w.run.Complete(sandbox.Failure)
+	})
+	if s.pass(); w.run.Attempt() != 1 || w.m.Tag("runnerctl:ended") != "stop" {
+		t.Errorf("the run is at attempt %d, and the reason is %q", w.run.Attempt(), w.m.Tag("runnerctl:ended"))
 	}
 }

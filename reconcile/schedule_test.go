@@ -40,6 +40,35 @@ func TestAScheduleAddedDuringAnExtendFollowsTheNewDeadline(t *testing.T) {
 	}
 }
 
+func TestAScheduleThatAFailedPassLeftAtAnOldDeadlineIsMendedByTheNext(t *testing.T) {
+	s := newScene(t)
+	s.opts.SchedulerRole = schedulerRole
+	m, _ := s.machine(spec{Working: true, Deadline: hour})
+	s.BeforeNext(sandbox.Match{Op: "CreateSchedule"}, func(sandbox.Call) { m.SetTag("runnerctl:deadline", s.in(5*hour)) })
+	mend := s.Inject(sandbox.Match{Op: "UpdateSchedule"}, sandbox.Fault{Code: "ValidationException"})
+	s.failingPass("move the schedule")
+	mend()
+	s.pass()
+	if s.Advance(4 * hour); m.Ended() {
+		t.Fatal("the schedule ended a working job at its old deadline")
+	}
+	if s.Advance(2 * hour); !m.Ended() {
+		t.Error("the schedule did not fire after the new deadline")
+	}
+}
+
+func TestAPassDoesNotBringBackAScheduleThatAnExtendHasMoved(t *testing.T) {
+	s := newScene(t)
+	s.opts.SchedulerRole = schedulerRole
+	m, _ := s.machine(spec{Working: true, Deadline: hour})
+	m.AddSchedule(m.Runner().Name, s.Now().Add(5*hour))
+	m.DeleteTag("runnerctl:schedule")
+	s.pass()
+	if s.Advance(4 * hour); m.Ended() || m.Tag("runnerctl:schedule") == "" {
+		t.Errorf("ended: %v; the tag is %q", m.Ended(), m.Tag("runnerctl:schedule"))
+	}
+}
+
 func TestAScheduleGoesWithItsMachineButNotIfTerminationFails(t *testing.T) {
 	s := newScene(t)
 	m, _ := s.machine(spec{Runner: sandbox.RunnerGone})

@@ -17,36 +17,29 @@ func (p *pass) addSchedules(ctx context.Context) {
 	if p.DryRun || p.SchedulerRole == "" {
 		return
 	}
-	isBare := func(c *dossier) bool {
-		return !c.ended && !c.Adopted() && c.Machine.Schedule == "" && c.Machine.Deadline.After(p.now())
-	}
-	// The deadlines are as old as the pass, and the correction below may fail.
-	bare := p.where(isBare)
-	unread := p.rereadEC2(ctx, bare)
-	var added []*dossier
-	for _, c := range bare {
-		if p.report.problem(unread[c.Machine.ID]); unread[c.Machine.ID] != nil || !isBare(c) {
-			continue
-		}
-		err := p.Cloud.AddSchedule(ctx, *c.Machine, p.SchedulerRole)
+	for _, c := range p.where(p.lacksSchedule) {
+		err := p.addSchedule(ctx, c)
 		if cloud.IsDenied(err) {
 			p.report.noteError(err)
-			break
+			return
 		}
 		p.report.problem(err)
-		added = append(added, c) // even so: the schedule may exist although the call failed
 	}
-	// An `extend` since our reading found no schedule to move, and ours would end its job early.
-	unread = p.rereadEC2(ctx, added)
-	for _, c := range added {
-		err := unread[c.Machine.ID]
-		if err == nil && c.Machine.Damage == nil {
-			err = p.Cloud.MoveSchedule(ctx, *c.Machine, c.Machine.Deadline)
-		}
-		if !errors.Is(err, cloud.ErrNoSchedule) {
-			p.report.problem(err)
-		}
+}
+
+func (p *pass) lacksSchedule(c *dossier) bool {
+	m := c.Machine
+	return !c.ended && !m.Gone() && !c.Adopted() && m.Schedule == "" && m.Deadline.After(p.now())
+}
+
+// addSchedule needs evidence as fresh as a termination does: a schedule at a deadline that has since moved is one.
+func (p *pass) addSchedule(ctx context.Context, c *dossier) error {
+	ctx, cancel := context.WithTimeout(ctx, evidenceLife)
+	defer cancel()
+	if err := p.rereadEC2(ctx, []*dossier{c})[c.Machine.ID]; err != nil || !p.lacksSchedule(c) {
+		return err
 	}
+	return p.Cloud.AddSchedule(ctx, *c.Machine, p.SchedulerRole)
 }
 
 // tidyAfterEnded records what had happened on each ended machine, since EC2

@@ -68,6 +68,34 @@ func (i *Instance) AddSchedule(name string, at time.Time) {
 	i.tags["runnerctl:schedule"] = name
 }
 
+// Schedule returns the schedule that will terminate the instance.
+func (i *Instance) Schedule() (Schedule, bool) {
+	defer i.w.lock()()
+	if s := i.ownSchedule(); s != nil {
+		return *s, true
+	}
+	return Schedule{}, false
+}
+
+// MoveSchedule gives the instance's schedule, if it has one, another time. It writes no tag.
+func (i *Instance) MoveSchedule(at time.Time) {
+	defer i.w.lock()()
+	if s := i.ownSchedule(); s != nil {
+		moved := *s
+		moved.At, moved.ScheduleExpression = at, at.UTC().Format(atExpression)
+		i.w.schedule(i.region, &moved)
+	}
+}
+
+func (i *Instance) ownSchedule() *Schedule {
+	for _, s := range i.region.schedules {
+		if slices.Contains(s.Terminates(), i.ID) {
+			return s
+		}
+	}
+	return nil
+}
+
 func scheduleKey(group, name string) string { return cmp.Or(group, "default") + "/" + name }
 
 func (w *World) schedule(r *region, s *Schedule) {

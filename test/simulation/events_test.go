@@ -37,7 +37,11 @@ var events = []event{
 	{"a job exits 75", 3, toJob(func(_ *sim, j *job) { j.Finish(sandbox.Failure, sandbox.ExitCode(75)) })},
 	{"a job fails", 2, toJob(func(s *sim, j *job) {
 		j.fate = ownFault
-		j.Finish(sandbox.Failure, oneOf(s.dice, sandbox.ExitCode(1), "runnerctl: out of memory", "No space left on device"))
+		j.Finish(sandbox.Failure, oneOf(s.dice, sandbox.ExitCode(1), "No space left on device"))
+	})},
+	{"a job is killed for its memory", 1, toJob(func(_ *sim, j *job) {
+		j.fate = killedForMemory
+		j.Finish(sandbox.Failure, "runnerctl: out of memory")
 	})},
 	{"a job exhausts memory", 1, toJob(func(_ *sim, j *job) {
 		j.on.doom(starved)
@@ -54,21 +58,21 @@ var events = []event{
 	{"failed jobs are re-run", 2, toRun(true, func(r *run) { r.RerunFailed() })},
 
 	{"a guest hangs", 2, toMachine(notForeign, func(_ *sim, m *machine) { m.Crash(); m.up = true })},
-	{"EC2 reclaims a machine", 3, toMachine(notForeign, func(_ *sim, m *machine) { m.Reclaim() })},
+	{"EC2 reclaims a machine", 3, toMachine(notForeign, func(s *sim, m *machine) { s.shutDown(m, m.Reclaim) })},
 	{"a machine is stopped", 1, toMachine(notForeign, func(_ *sim, m *machine) { m.Stop() })},
 	{"a guard powers off", 1, toMachine(
 		func(m *machine) bool { return m.ours() && m.alive() && len(m.jobs) == 0 },
 		func(_ *sim, m *machine) { m.PowerOff("runnerctl: ended reason=idle\n") })},
-	{"stop --force", 2, toMachine(atWork, func(_ *sim, m *machine) {
+	{"stop --force", 2, toMachine(atWork, func(s *sim, m *machine) {
 		m.doom(onPurpose)
 		m.SetTag(cloud.TagEnded, ending.Stop)
-		m.Terminate()
+		s.shutDown(m, m.Terminate)
 	})},
 	{"somebody terminates a machine", 1, toMachine(atWork, func(s *sim, m *machine) {
 		if s.now().Before(m.deadline) { // afterwards, it looks like the schedule's doing
 			m.doom(onPurpose)
 		}
-		m.Terminate()
+		s.shutDown(m, m.Terminate)
 	})},
 	{"somebody removes a runner", 1, toMachine(registered, func(_ *sim, m *machine) { m.Runner().Remove() })},
 	{"somebody mistypes a deadline", 1, toMachine(
@@ -89,7 +93,7 @@ var events = []event{
 		m.tag(cloud.TagHoldUntil, m.heldTil)
 		s.extend(m, m.heldTil)
 	})},
-	{"extend", 2, toMachine(sound, func(s *sim, m *machine) { s.extend(m, s.now().Add(time.Hour)) })},
+	{"extend", 2, toMachine(sound, func(s *sim, m *machine) { s.extend(m, latest(m.deadline, s.now()).Add(time.Hour)) })},
 	{"drain", 2, toMachine(sound, func(s *sim, m *machine) { m.tag(cloud.TagDrain, s.now()); m.drained = true })},
 
 	{"busy shows false", 3, toJob(func(_ *sim, j *job) { j.Runner().SetBusy(false) })},
@@ -149,6 +153,8 @@ func (s *sim) play(e event) (happened bool) {
 // meddle plays what would do most harm just before the call, since chance alone would seldom find it.
 func (s *sim) meddle(c sandbox.Call) {
 	switch {
+	case s.ambushes[c.Op] != nil:
+		s.play(eventNamed(oneOf(s.dice, s.ambushes[c.Op]...)))
 	case c.Op == "DeleteRunner":
 		m, _ := s.runnerNumbered(c.Targets[0])
 		s.sendJobTo(m)
@@ -157,6 +163,11 @@ func (s *sim) meddle(c sandbox.Call) {
 	case c.Op == "ListRunners" && c.Page > 1 && len(s.bystanders) > 0:
 		s.bystanders[0].Remove()
 		s.bystanders = s.bystanders[1:]
+		// No walk could find a runner that hid so from each in turn, so it happens once.
+		if !s.replaced && s.percent(50) {
+			s.w.AddRunner(sandbox.RunnerSpec{})
+			s.replaced = true
+		}
 		s.saw("race: a page shifted")
 	case c.Op == "ListRuns" && c.Page > 1 && len(s.sideRuns) > 0:
 		s.sideRuns[0].Complete(sandbox.Success)
@@ -192,6 +203,16 @@ func (s *sim) moveRun(from, to sandbox.Progress) bool {
 func (s *sim) extend(m *machine, deadline time.Time) {
 	m.deadline, m.reprieved = latest(m.deadline, deadline.Truncate(time.Second)), s.now()
 	m.tag(cloud.TagDeadline, m.deadline)
+	m.MoveSchedule(m.deadline.Add(scheduleMargin))
+}
+
+// shutDown ends the machine, whose runner may or may not get to report its job.
+func (s *sim) shutDown(m *machine, terminate func()) {
+	terminate()
+	if j := m.Ending().Job; j != nil && s.percent(50) {
+		j.Finish(sandbox.Failure, sandbox.ShutdownSignal)
+		s.tell("  its runner reports the shutdown")
+	}
 }
 
 func (m *machine) tag(key string, t time.Time) { m.SetTag(key, cloud.TimeTag(key, t).Value) }

@@ -19,6 +19,7 @@ const (
 	dryRunIsDry     invariant = "a dry run writes nothing"
 	endsAreBounded  invariant = "a pass ends at most --max-terminations"
 	deadlineHolds   invariant = "no machine outlives its deadline"
+	schedulesHold   invariant = "every machine has its schedule"
 	leaksEnd        invariant = "every leak ends within its bound"
 	clutterGoes     invariant = "every dead registration is removed"
 	retryIsEarned   invariant = "no retry after a cancel, a stop or the job's own failure"
@@ -44,6 +45,8 @@ const (
 	lateAndOffline situation = "excluded: a job started within 30 s of the end, on a runner that had just shown offline"
 	outOfSight     situation = "excluded: an organization's runner worked for a repository that is not searched, and showed idle or offline"
 	lateReprieve   situation = "excluded: a hold or an extension came within 30 s of the end"
+	lateMove       situation = "excluded: a second extension came within 30 s of a pass's mending a schedule"
+	lateStop       situation = "excluded: somebody ended a machine within 30 s of a pass that was ending it anyway"
 	lateAttempt    situation = "excluded: a whole attempt began and ended within 10 s of a re-run"
 	lateRescue     situation = "excluded: a job or an attempt started within 10 s of a rescue"
 	stuckOnline    situation = "excluded: busy was stuck on an online runner not known to be spent, which lasts until its deadline"
@@ -62,7 +65,7 @@ var expected = slices.Concat(eventNames(), weatherNames(), []situation{
 	"kept: a job whose runner showed idle", "kept: a job whose runner showed offline", "kept: a job of another run",
 	"pass: dry", "pass: beside another", "pass: killed", "pass: over a crowd",
 	"race: a job reached a machine as it was ended", "race: GitHub refused a removal", "race: a page shifted",
-	"race: a run changed lists",
+	"race: a run changed lists", "race: a deadline moved as its schedule was made", "schedule: written",
 	"run: retried", "run: retried for the last time", "run: rescued", "run: not retried",
 	"leak: a machine", "leak: a registration", "leak: a lost job",
 })

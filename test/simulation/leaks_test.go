@@ -126,11 +126,12 @@ func (s *sim) owedRetries() map[*run]int {
 		// Once EC2 has forgotten a machine, nothing says who ended it.
 		plain := func(j *job) bool {
 			m := j.on
-			if !j.lost() || j.fate != 0 || m.run != r || !m.Ended() || m.quiet {
+			if !j.lost() || j.fate != 0 && j.fate != killedForMemory || m.run != r || !m.Ended() || m.quiet {
 				return false
 			}
 			end := m.Ending()
-			return s.within(55*time.Minute, end.At) && (end.By == sandbox.ByEC2 || end.Tags[cloud.TagEnded] != "")
+			onTime := end.By == sandbox.BySchedule && sound(m) && end.At.After(m.deadline)
+			return s.within(55*time.Minute, end.At) && (end.By == sandbox.ByEC2 || onTime || end.Tags[cloud.TagEnded] != "")
 		}
 		failed := slices.DeleteFunc(s.current(r), func(j *job) bool { return j.Conclusion() != sandbox.Failure })
 		if len(failed) > 0 && !slices.ContainsFunc(failed, func(j *job) bool { return !plain(j) }) {

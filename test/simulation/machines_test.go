@@ -46,6 +46,7 @@ type machine struct {
 	jobEnded          time.Time
 	ownJobEnded       time.Time // the latest of its own run's
 	retired           bool      // a reconciler removed a runner of its
+	setBackBy         *pass     // it wrote an earlier time over the one that an extension gave the schedule
 
 	// When it first and last had each look, since a reconciler last saw it at work.
 	first, last [looks]time.Time
@@ -148,6 +149,9 @@ func (s *sim) launch(l launch) *machine {
 	}
 	if l.run != nil {
 		spec.Run, spec.Retries = l.run.Run, l.run.retries
+		if l.run.onOOM {
+			spec.Tags[cloud.TagOnOOM] = "g4dn.4xlarge"
+		}
 		if l.run.knowsStart {
 			spec.StartJob = l.run.Job("start")
 		}
@@ -158,6 +162,9 @@ func (s *sim) launch(l launch) *machine {
 	m.Instance = s.w.AddMachine(spec)
 	m.label, m.up = m.Tag(cloud.TagLabel), l.prompt
 	m.deadline = s.now().Add(spec.Deadline).Truncate(time.Second)
+	if s.scheduling() && s.percent(30) {
+		m.AddSchedule(m.Tag(cloud.TagRunner), m.deadline.Add(scheduleMargin))
+	}
 	s.add(m)
 	s.tell("%v is launched for %v: scope %s, label %s, many %t, shared %t, lifetime %v", m, l.run, m.scope, m.label, m.many, m.shared, spec.Deadline)
 	if l.prompt {

@@ -28,7 +28,7 @@ type pass struct {
 	lastRead  time.Time // of GitHub
 	ended     int       // machines, on GitHub's word
 	troubled  bool      // by a fault, an event or another pass
-	ec2Failed bool
+	awsFailed bool
 }
 
 // weather is what goes wrong with the calls of one pass.
@@ -117,7 +117,7 @@ func (s *sim) reapPasses() {
 func (s *sim) disturb(r *request, c sandbox.Call) {
 	p := r.pass
 	if p.meddles && s.percent(4) {
-		p.troubled, p.ec2Failed = true, true
+		p.troubled, p.awsFailed = true, true
 		s.happen()
 	}
 	if p.meddles && s.percent(60) {
@@ -141,7 +141,7 @@ func (s *sim) disturb(r *request, c sandbox.Call) {
 	if !struck {
 		return
 	}
-	p.troubled, p.ec2Failed = true, p.ec2Failed || c.Service == sandbox.EC2 || weather == killed || weather == frozen
+	p.troubled, p.awsFailed = true, p.awsFailed || c.Service != sandbox.GitHub || weather == killed || weather == frozen
 	s.saw(situation("weather: " + weather))
 	r.undo = s.w.Inject(sandbox.Match{}, fault)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 )
 
@@ -62,10 +63,26 @@ func (s *sim) againstRerun(r *run) objection {
 	return objection{}
 }
 
-// lost reports whether the job lost its machine, or asked to be resumed.
+// excuseLostStop forgets that a person ended the machine, where a pass has
+// written its own reason over theirs and no reading could have told it not to.
+func (s *sim) excuseLostStop(p *pass, m *machine) {
+	end, reason := m.Ending(), m.Tag(cloud.TagEnded)
+	if end == nil || end.Job == nil || reason == end.Tags[cloud.TagEnded] || !s.within(endingWindow, end.At) {
+		return
+	}
+	if j := s.jobs[end.Job]; j.fate == onPurpose && (s.overdue(m) || m.quiet || j.began.After(p.began)) {
+		s.saw(lateStop)
+		j.fate = 0
+	}
+}
+
+// lost reports whether the job lost its machine, asked to be resumed, or is to get more memory.
 func (j *job) lost() bool {
 	if j.on == nil || j.Conclusion() != sandbox.Failure {
 		return false
+	}
+	if j.run.onOOM && (j.fate == starved || j.fate == killedForMemory) {
+		return true
 	}
 	// A machine that was taken away is lost, whatever else had gone wrong on it.
 	end := j.on.Ending()

@@ -47,8 +47,11 @@ func (s *sim) review(p *pass, report reconcile.Report) {
 		if !sound(m) || m.Ended() || m.visible.After(p.began) {
 			continue
 		}
-		if !p.ec2Failed && m.deadline.Add(rounding).Before(p.began) {
+		if !p.awsFailed && m.deadline.Add(rounding).Before(p.began) {
 			s.broke(deadlineHolds, "pass %d could reach EC2, and left %v", p.number, m)
+		}
+		if !p.awsFailed && m.visible.Before(p.began) {
+			s.reviewSchedule(p, m)
 		}
 		// Such a pass has seen it at work, so every wait starts over.
 		if j := m.working(); !p.troubled && j != nil && j.began.Before(p.began) && !m.heldTil.After(p.began) && (j.run == m.run || m.look() == looksBusy) {

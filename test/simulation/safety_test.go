@@ -47,13 +47,15 @@ func (s *sim) judge(p *pass, c sandbox.Call) func(sandbox.Call) {
 	}
 	switch c.Op {
 	case "CreateTags":
-		return s.judgeMarks(p, c)
+		return s.judgeTags(p, c)
 	case "DeleteTags":
 		return nil
 	case "TerminateInstances":
 		return s.judgeTermination(p, c)
 	case "DeleteRunner":
 		return s.judgeRemoval(c)
+	case "CreateSchedule", "UpdateSchedule", "DeleteSchedule":
+		return s.judgeSchedule(p, c)
 	case "RerunRun", "RerunJob":
 		return s.judgeRerun(c)
 	case "CancelRun":
@@ -214,10 +216,13 @@ func (s *sim) earliestEnd(m *machine, l look) time.Time {
 	return since.Add(m.wait(l) - rounding)
 }
 
-// judgeMarks checks that no wait begins before the evidence for it was read.
-func (s *sim) judgeMarks(p *pass, c sandbox.Call) func(sandbox.Call) {
+// judgeTags checks that no wait begins before the evidence for it was read.
+func (s *sim) judgeTags(p *pass, c sandbox.Call) func(sandbox.Call) {
 	before := s.machine(c.Targets[0]).Tag(cloud.TagSuspect)
 	return func(sandbox.Call) {
+		for _, id := range c.Targets {
+			s.excuseLostStop(p, s.machine(id))
+		}
 		m := s.machine(c.Targets[0])
 		_, when, _ := strings.Cut(m.Tag(cloud.TagSuspect), " ")
 		if since, _ := time.Parse(time.RFC3339, when); m.Tag(cloud.TagSuspect) != before && since.Add(rounding).Before(p.lastRead) {

@@ -91,7 +91,21 @@ var themes = []theme{
 			}
 		},
 		slices.Concat(reprieves, reprieves, []string{"status shows offline"}),
-		[]storm{{frozen, "DescribeInstances", 0}, {frozen, "ListRunners", 0}, {frozen, "CreateTags", 0}, {stormy, "CreateTags", 0}}, longSpans,
+		[]storm{{frozen, "DescribeInstances", 0}, {frozen, "ListRunners", 0}, {frozen, "DeleteRunner", 0}, {frozen, "CreateTags", 0}, {stormy, "CreateTags", 0}}, longSpans,
+	},
+	{
+		"a machine without a schedule",
+		func(s *sim) {
+			s.opts.SchedulerRole = schedulerRole
+			s.ambushes = map[string][]string{"CreateSchedule": reprieves, "UpdateSchedule": reprieves}
+			s.queueFor(s.launch(launch{scope: repo, run: s.newRun(repo)}))
+		},
+		slices.Concat(reprieves, []string{"a pool machine starts", "a guest hangs", "queued jobs start"}),
+		[]storm{
+			{frozen, "DescribeInstances", 1}, {frozen, "ListRunners", 0}, {killed, "DescribeInstances", 2}, {killed, "GetSchedule", 0},
+			{outage, "UpdateSchedule", 0}, {outage, "TerminateInstances", 0}, {stormy, "CreateSchedule", 0},
+		},
+		[]int{20, 70, 130, 610},
 	},
 	{
 		"another tool's machine",
@@ -129,7 +143,7 @@ var themes = []theme{
 
 var (
 	failures = []string{
-		"a job exits 75", "a job exits 75", "a job fails", "a job fails", "a job exhausts memory", "a job succeeds",
+		"a job exits 75", "a job exits 75", "a job fails", "a job fails", "a job is killed for its memory", "a job exhausts memory", "a job succeeds",
 		"a guest hangs", "EC2 reclaims a machine", "EC2 reclaims a machine", "stop --force", "somebody terminates a machine",
 	}
 	setbacks    = slices.Concat(failures, failures, []string{"a run is cancelled", "a run is re-run and cancelled"})
@@ -146,6 +160,9 @@ func (s *sim) openAnyhow() {
 	}
 	if s.percent(20) {
 		s.opts.Policy.MinCPU, s.opts.Policy.MinCPUFor = 5, 30*time.Minute
+	}
+	if s.percent(20) {
+		s.opts.SchedulerRole = schedulerRole
 	}
 	if s.percent(20) {
 		s.adopt()
@@ -169,6 +186,10 @@ func (s *sim) openForRetries() {
 	s.startWorkflow().retries = oneOf(s.dice, 1, 2)
 	s.wait(20 * time.Second)
 	s.dispatch()
+	if s.percent(20) {
+		s.ambushes = map[string][]string{"ListRunners": {"stop --force", "somebody terminates a machine"}}
+		return
+	}
 	for range 2 {
 		s.play(eventNamed(oneOf(s.dice, failures...)))
 	}

@@ -15,6 +15,7 @@ type run struct {
 	repo       string
 	launches   []launch // what its start job does
 	retries    int
+	onOOM      bool              // --on-oom names a larger type
 	knowsStart bool              // its machines are tagged with the start job
 	wants      map[string]string // each job's self-hosted label, by the job's name
 
@@ -46,9 +47,10 @@ type job struct {
 type fate int
 
 const (
-	ownFault  fate = iota + 1 // a step failed, or it ran out of memory or disk
-	starved                   // it ran out of memory, which shows only on the console
-	onPurpose                 // somebody ended its machine under it
+	ownFault        fate = iota + 1 // a step failed, or it ran out of disk
+	killedForMemory                 // it ran out of memory, and says so
+	starved                         // it ran out of memory, which shows only on the console
+	onPurpose                       // somebody ended its machine under it
 )
 
 func (j *job) String() string { return fmt.Sprintf("job %q of %v", j.Name, j.run) }
@@ -62,7 +64,7 @@ func (s *sim) newRun(in string) *run {
 // startWorkflow begins the usual workflow: a start job, and a job for each machine that it launches.
 func (s *sim) startWorkflow() *run {
 	r := s.newRun(repo)
-	r.retries, r.knowsStart = oneOf(s.dice, 0, 1, 1, 2), s.percent(50)
+	r.retries, r.onOOM, r.knowsStart = oneOf(s.dice, 0, 1, 1, 2), s.percent(25), s.percent(50)
 	r.AddJob(sandbox.JobSpec{Name: "start"})
 	for n := range oneOf(s.dice, 1, 2) {
 		l := launch{scope: s.anyScope(), run: r, label: fmt.Sprintf("runnerctl-%d-%d", r.ID, n), many: s.percent(30), shared: s.percent(20)}

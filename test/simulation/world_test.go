@@ -30,10 +30,11 @@ type sim struct {
 	opts reconcile.Options
 
 	theme    theme
-	mix      []event // what can happen, each as often as it should
-	liars    int     // the percentage of jobs that start with busy false
-	punctual bool    // machines boot at once
-	adopting string  // the tool whose machines we look after, if any
+	mix      []event             // what can happen, each as often as it should
+	ambushes map[string][]string // events that lie in wait for a kind of call
+	liars    int                 // the percentage of jobs that start with busy false
+	punctual bool                // machines boot at once
+	adopting string              // the tool whose machines we look after, if any
 
 	machines   []*machine
 	runs       []*run
@@ -41,6 +42,7 @@ type sim struct {
 	sideRuns   []*sandbox.Run    // with no use for a machine, likewise
 	jobs       map[*sandbox.Job]*job
 	movedAt    time.Time // when a run last changed lists
+	replaced   bool      // a list has shifted and kept its length
 	agenda     []appointment
 	empty      bool // at the last step
 	calm       bool // faults have stopped, and nothing new begins
@@ -71,7 +73,7 @@ func newSim(d dice, t theme) *sim {
 	s.mix = chooseEvents(d, s.theme)
 	s.tell("%s: scopes %v, regions %v, pages of %d", s.theme.name, s.opts.Scopes, s.opts.Regions, s.pageSize)
 	s.change(func() { s.theme.open(s) })
-	s.tell("adopting %q, rescue %t, %+v", s.adopting, s.opts.Rescue, s.opts.Policy)
+	s.tell("adopting %q, rescue %t, schedules %t, %+v", s.adopting, s.opts.Rescue, s.scheduling(), s.opts.Policy)
 	return s
 }
 

@@ -1,0 +1,66 @@
+package simulation
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/sandbox"
+)
+
+const (
+	schedulerRole  = "arn:aws:iam::" + sandbox.Account + ":role/runnerctl-scheduler"
+	scheduleMargin = 2 * time.Minute
+)
+
+func (s *sim) scheduling() bool { return s.opts.SchedulerRole != "" }
+
+// scheduledEarly reports whether a schedule will end the machine before its deadline, or has done so.
+func (m *machine) scheduledEarly() bool {
+	if end := m.Ending(); end != nil {
+		return end.By == sandbox.BySchedule && end.At.Before(m.deadline)
+	}
+	schedule, exists := m.Schedule()
+	return exists && schedule.At.Before(m.deadline)
+}
+
+func (s *sim) judgeSchedule(p *pass, c sandbox.Call) func(sandbox.Call) {
+	i := slices.IndexFunc(s.machines, func(m *machine) bool { return m.Tag(cloud.TagRunner) == c.Targets[0] })
+	if i < 0 || !s.machines[i].ours() {
+		s.broke(foreignIsLeft, "%s names %s", c.Op, c.Targets[0])
+		return nil
+	}
+	m := s.machines[i]
+	live := !m.Ended()
+	return func(c sandbox.Call) {
+		switch {
+		case c.Status != http.StatusOK || !live:
+		case c.Op == "DeleteSchedule":
+			s.broke(schedulesHold, "%v is still running, and has lost its schedule", m)
+		case !m.scheduledEarly():
+			s.saw("schedule: written")
+		case !s.within(endingWindow, m.reprieved):
+			s.broke(workIsSafe, "%v is scheduled to end before its deadline", m)
+		case c.Op == "UpdateSchedule":
+			s.saw(lateMove)
+			m.setBackBy = p
+		default:
+			s.saw("race: a deadline moved as its schedule was made")
+		}
+	}
+}
+
+// reviewSchedule checks a machine after a pass that could reach AWS. Whatever
+// an earlier pass left half done, this one must have mended.
+func (s *sim) reviewSchedule(p *pass, m *machine) {
+	if !s.scheduling() || m.deadline.Before(s.now().Add(rounding)) || m.setBackBy != nil && m.setBackBy != p {
+		return
+	}
+	if _, exists := m.Schedule(); !exists {
+		s.broke(schedulesHold, "pass %d left %v without a schedule", p.number, m)
+	}
+	if m.scheduledEarly() {
+		s.broke(workIsSafe, "pass %d left %v scheduled to end before its deadline", p.number, m)
+	}
+}

@@ -55,7 +55,13 @@ func (c *Client) do(ctx context.Context, what call, send request) error {
 	if err != nil {
 		return err
 	}
-	return s.do(ctx, what, send)
+	err = s.do(ctx, what, send)
+	// A token is renewed only when it expires, and an App that is installed anew has another installation.
+	refused, noToken := errors.AsType[*appError](err)
+	if status(err) == http.StatusUnauthorized || noToken && refused.status == http.StatusNotFound {
+		c.forget(what.scope, s)
+	}
+	return err
 }
 
 // get reads into a type of our own, where go-github v57's lacks a field or

@@ -131,6 +131,15 @@ func (c *Client) session(ctx context.Context, scope Scope) (*session, error) {
 	return c.installations[scope.Owner], nil
 }
 
+// forget has the next call look the App's installation up again.
+func (c *Client) forget(scope Scope, stale *session) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.installations[scope.Owner] == stale {
+		delete(c.installations, scope.Owner)
+	}
+}
+
 type bearer struct {
 	token string
 	next  http.RoundTripper

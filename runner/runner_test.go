@@ -89,13 +89,29 @@ func TestAnAppFindsItsInstallationOnAnEnterpriseServer(t *testing.T) {
 		t.Errorf("another App's id gave: %v", err)
 	}
 
+	// A long-lived client gets over a revoked token.
+	w.RevokeToken(w.Calls().Where(sandbox.Match{Op: "ListRunners"})[0].Caller)
+	if _, err := c.Runners(t.Context(), repo); !runner.IsDenied(err) {
+		t.Errorf("a revoked token gave: %v", err)
+	}
+	if _, err := c.Runners(t.Context(), repo); err != nil {
+		t.Errorf("the call after that gave: %v", err)
+	}
+
 	// A 404 on the way to a token is not the runner's.
 	for _, op := range []string{"GetInstallation", "CreateInstallationToken"} {
 		mend := w.Inject(sandbox.Match{Op: op}, sandbox.Fault{Status: http.StatusNotFound})
-		if _, err := app(7).Runner(t.Context(), repo, id); !runner.IsDenied(err) || errors.Is(err, runner.ErrNotFound) {
+		c := app(7)
+		if _, err := c.Runner(t.Context(), repo, id); !runner.IsDenied(err) || errors.Is(err, runner.ErrNotFound) {
 			t.Errorf("a 404 from %s gave: %v", op, err)
 		}
 		mend()
+		// The App may have been installed anew, under another id.
+		lookUp := sandbox.Match{Op: "GetInstallation"}
+		before := w.Calls().Count(lookUp)
+		if _, err := c.Runner(t.Context(), repo, id); err != nil || w.Calls().Count(lookUp) != before+1 {
+			t.Errorf("after a 404 from %s, the installation was not looked up again (error: %v)", op, err)
+		}
 	}
 }
 

@@ -78,7 +78,7 @@ inputs:
   max-lifetime:
     description: "[start, doctor] end the machine this long after its launch, whatever it is doing (default: 6h30m)"
   idle-timeout:
-    description: "[start, doctor] end the machine after this long without a job (default: 15m). [reconcile, list, why] how long an adopted machine may stay idle; ours keep the timeout of their launch (default: 15m)"
+    description: "[start, doctor] end the machine after this long without a job (default: 15m). [reconcile, list, why] how long an adopted machine may stay idle, where 0 is not at all; ours keep the timeout of their launch (default: 15m)"
   boot-timeout:
     description: "[start, doctor] give up on a runner that is not online after this long (default: 10m)"
   stop-notice:
@@ -126,7 +126,7 @@ inputs:
   fail-on-leak:
     description: "[reconcile] exit 3 if a machine was ended, or would be"
   max-terminations:
-    description: "[reconcile] the most machines that one pass ends on GitHub's word (default: 100)"
+    description: "[reconcile] the most machines that one pass, with its --wait, ends on GitHub's word (default: 100)"
   min-cpu:
     description: "[reconcile] end machines whose CPU stays below this for --min-cpu-for, even in a job"
   min-cpu-for:

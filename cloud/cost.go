@@ -56,9 +56,9 @@ func (p Prices) Cost(m *Machine, lastWorked, now time.Time) Cost {
 	if !known {
 		return Cost{}
 	}
-	billedUntil := now
-	if !m.Billing() && !m.Halted.IsZero() {
-		billedUntil = m.Halted
+	billedUntil := m.billedUntil(lastWorked, now)
+	if billedUntil.IsZero() {
+		return Cost{Hourly: &hourly}
 	}
 	since := func(t time.Time) *float64 { return new(hourly * max(billedUntil.Sub(t), 0).Hours()) }
 	cost := Cost{Hourly: &hourly, SoFar: since(m.Created)}
@@ -66,6 +66,21 @@ func (p Prices) Cost(m *Machine, lastWorked, now time.Time) Cost {
 		cost.Wasted = since(lastWorked)
 	}
 	return cost
+}
+
+// billedUntil is zero where that is unknown: EC2 gives no time for a guest's own power-off.
+func (m *Machine) billedUntil(lastWorked, now time.Time) time.Time {
+	switch {
+	case m.Billing():
+		return now
+	case !m.Halted.IsZero():
+		return m.Halted
+	case !m.ManyJobs && lastWorked.After(m.Created):
+		return lastWorked // the guard powers it off as its one job ends
+	case m.State == ShuttingDown || m.State == Stopping:
+		return now
+	}
+	return time.Time{}
 }
 
 // Billing reports whether the machine runs, or is about to.

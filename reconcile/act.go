@@ -53,10 +53,7 @@ func (p *pass) endOnEC2sWord(ctx context.Context) {
 
 func (p *pass) endOnGitHubsWord(ctx context.Context) {
 	p.deferExcess()
-	// The survey may not have looked for a shared machine's jobs in other runs.
-	p.confirm(ctx, p.where(func(c *dossier) bool {
-		return c.doomed() && !c.couldTakeAJob() && c.Shared() && !c.Spent(c.Machine)
-	}))
+	p.confirm(ctx, p.where(func(c *dossier) bool { return c.doomed() && !c.couldTakeAJob() && c.surveyedTooThinly() }))
 	p.confirm(ctx, p.where(func(c *dossier) bool {
 		return c.doomed() && !c.couldTakeAJob() && (c.age() > evidenceLife-actingTime || p.mayHaveBeenStopped(c))
 	}))
@@ -65,6 +62,12 @@ func (p *pass) endOnGitHubsWord(ctx context.Context) {
 	for batch := range slices.Chunk(p.where((*dossier).doomed), retireBatch) {
 		p.retire(ctx, batch)
 	}
+}
+
+// surveyedTooThinly reports whether the survey may have left out a job that
+// would save the machine: another run's, or one that is too young to be quiet.
+func (c *dossier) surveyedTooThinly() bool {
+	return c.Shared() && !c.Spent(c.Machine) || c.reason == Quiet
 }
 
 // mayHaveBeenStopped reports whether the machine's job failed about when EC2
@@ -78,7 +81,7 @@ func (p *pass) mayHaveBeenStopped(c *dossier) bool {
 func (p *pass) deferExcess() {
 	allowed := p.Policy.MaxTerminations
 	for _, c := range p.where((*dossier).doomed) {
-		if c.reason == Expired || c.reason == Stopped {
+		if c.reason.restsOnEC2() {
 			continue
 		}
 		if allowed--; allowed < 0 {
@@ -90,7 +93,7 @@ func (p *pass) deferExcess() {
 // couldTakeAJob reports whether a job could still reach the machine between
 // our last look and its termination, and would then have to be spared.
 func (c *dossier) couldTakeAJob() bool {
-	regardless := c.reason == Expired || c.reason == Stopped || c.reason == Quiet
+	regardless := c.reason.restsOnEC2() || c.reason == Quiet && (c.Working != nil || c.Busy())
 	return c.Online() && !c.Spent(c.Machine) && !regardless
 }
 

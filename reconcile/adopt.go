@@ -47,41 +47,43 @@ func ParseAdoption(text string) (Adoption, error) {
 	return Adoption{}, fmt.Errorf("%.80q is not a kind of machine that can be adopted: give cml, ec2-gha or tag:KEY=VALUE", text)
 }
 
-// adopted returns the live machines that an adoption recognises.
+// adopted returns the machines, live or not, that an adoption recognises.
 func (p *pass) adopted(ctx context.Context) []evidence.Subject {
 	var found []*cloud.Machine
-	adoptions := map[string][]Adoption{}
+	adoptions, namesakes := map[string][]Adoption{}, map[string]int{}
 	for _, a := range p.Adopt {
 		if a.owns == nil {
 			continue // the zero Adoption has no filter, and would match the whole account
 		}
-		machines, err := p.Cloud.Inventory(ctx, p.Regions, a.filters...)
-		p.report.problem(err)
+		machines := p.inventory(ctx, a.filters...)
 		for i := range machines {
 			m := &machines[i]
-			if m.Gone() || m.Tag(cloud.TagSchema) != "" {
+			if m.Tag(cloud.TagSchema) != "" {
 				continue
 			}
 			if adoptions[m.ID] == nil {
 				found = append(found, m)
+				namesakes[m.Tag("Name")]++
 			}
 			adoptions[m.ID] = append(adoptions[m.ID], a)
 		}
 	}
 	var subjects []evidence.Subject
 	for _, m := range found {
-		if s, ours := p.adopt(m, adoptions[m.ID]); ours {
+		if s, ours := p.adopt(m, adoptions[m.ID], namesakes[m.Tag("Name")] > 1); ours {
 			subjects = append(subjects, s)
-		} else {
+		} else if !m.Gone() {
 			p.report.OtherScopes++
 		}
 	}
 	return subjects
 }
 
-func (p *pass) adopt(m *cloud.Machine, adoptions []Adoption) (s evidence.Subject, ours bool) {
+func (p *pass) adopt(m *cloud.Machine, adoptions []Adoption, hasNamesake bool) (s evidence.Subject, ours bool) {
 	s = evidence.Subject{Machine: m, Scopes: p.Scopes, Owns: func(name string) bool {
-		return slices.ContainsFunc(adoptions, func(a Adoption) bool { return a.owns(m, name) })
+		// A scaling group gives all its machines one Name, and a runner of that name is proof for none of them.
+		ambiguous := hasNamesake && name == m.Tag("Name") && !strings.Contains(name, m.ID)
+		return !ambiguous && slices.ContainsFunc(adoptions, func(a Adoption) bool { return a.owns(m, name) })
 	}}
 	for _, a := range adoptions {
 		if a.repoTag == "" {

@@ -66,6 +66,32 @@ func TestAnAdoptedMachineWithNoRunnerHereIsReportedAndNeverEnded(t *testing.T) {
 	s.expectNoWrites()
 }
 
+func TestARunnerIsNoProofForMachinesThatShareItsName(t *testing.T) {
+	s := newScene(t)
+	s.adopt("tag:Team=ml")
+	twin := sandbox.InstanceSpec{Age: hour, Tags: sandbox.Tags{"Team": "ml", "Name": "gpu"}}
+	dead, working, named := s.AddInstance(twin), s.AddInstance(twin), s.AddInstance(twin)
+	s.AddRunner(sandbox.RunnerSpec{Name: "gpu", Offline: true, On: dead})
+	s.AddRunner(sandbox.RunnerSpec{Name: "gpu-" + named.ID, Offline: true, On: named})
+	s.AddRun(sandbox.RunSpec{}).AddJob(sandbox.JobSpec{On: s.AddRunner(sandbox.RunnerSpec{Name: "ip-10-0-0-7", On: working})})
+	s.pass()
+	s.Advance(6 * minute)
+	report := s.pass()
+	s.expect(report, working, r.Keep, r.Unmatched)
+	s.expect(report, named, r.End, r.Offline)
+}
+
+func TestAnAdoptedMachineThatIsStartedAgainWaitsAnew(t *testing.T) {
+	s := newScene(t)
+	m := s.idleCML()
+	m.Stop()
+	m.Restart()
+	m.Runner().Connect()
+	s.expect(s.pass(), m, r.Mark, r.Idle)
+	s.Advance(16 * minute)
+	s.expect(s.pass(), m, r.End, r.Idle)
+}
+
 func TestOneWorkingRunnerKeepsAnAdoptedMachineWithSeveral(t *testing.T) {
 	s := newScene(t)
 	s.adopt("ec2-gha")

@@ -1,6 +1,10 @@
 package reconcile
 
 import (
+	"context"
+	"errors"
+	"time"
+
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/console"
 	"github.com/runnerctl/runnerctl/internal/ending"
@@ -44,20 +48,24 @@ var guardCauses = map[string]Cause{
 	console.ReasonDrain:       CauseDrain,
 }
 
+// deadlineNear is how long before its deadline a job that asks to be resumed is taken to leave because of it.
+const deadlineNear = 30 * time.Minute
+
 // diagnose weighs EC2, the console and the last job's annotations. Whoever
 // ended the machine on purpose comes first; then the deepest fault, since a
 // panic or a full disk also looks like a reboot or a silent runner.
 func diagnose(s snapshot, log console.Log, annotated runner.Cause) Cause {
 	m := s.Machine
-	// A job that succeeded has got over whatever the console shows.
-	troubled := s.Last == nil || s.Last.Conclusion != runner.Success || s.Working != nil
 	cancelled := s.Last != nil && s.Last.Conclusion == runner.Cancelled || s.Last == nil && s.Facts.Run.Conclusion == runner.Cancelled
-	unsigned := m.StateReason == cloud.TerminatedByCall && m.Ended == ""
+	// A job that succeeded has got over whatever the console shows.
+	troubled := !cancelled && (s.Last == nil || s.Last.Conclusion != runner.Success || s.Working != nil)
+	cutOff := s.Working != nil || s.Last != nil && !s.Last.Completed.Before(m.Halted)
+	leftInTime := annotated == runner.AskedResume && s.Last != nil
 	switch {
 	case m.StateReason == cloud.SpotReclaim:
 		return CauseSpotReclaim
-	case m.Ended == string(Expired), unsigned && !m.Deadline.IsZero() && m.Halted.After(m.Deadline):
-		return CauseDeadline // the second is the schedule's doing
+	case m.Ended == string(Expired), terminatedBySchedule(m):
+		return CauseDeadline
 	case m.Ended == string(Quiet):
 		return CauseStall
 	case guardCauses[log.Reason] != "":
@@ -66,9 +74,17 @@ func diagnose(s snapshot, log console.Log, annotated runner.Cause) Cause {
 		return CauseStop
 	case log.Panic:
 		return CausePanic
-	case troubled && !cancelled && (log.OOMKills > 0 || annotated == runner.OutOfMemory):
+	case terminatedByHand(m) && cutOff && !cancelled:
+		return CauseTerminated
+	case troubled && log.SpotNotice:
+		return CauseSpotReclaim
+	case leftInTime && !m.Drain.IsZero():
+		return CauseDrain
+	case leftInTime && m.Deadline.Sub(s.Last.Completed).Abs() < deadlineNear:
+		return CauseDeadline
+	case troubled && (log.OOMKills > 0 || annotated == runner.OutOfMemory):
 		return CauseMemory
-	case troubled && !cancelled && (log.DiskFull || annotated == runner.OutOfDisk):
+	case troubled && (log.DiskFull || annotated == runner.OutOfDisk):
 		return CauseDisk
 	case cancelled:
 		return CauseCancelled
@@ -78,7 +94,7 @@ func diagnose(s snapshot, log console.Log, annotated runner.Cause) Cause {
 		return CauseReboot
 	case log.Reason == console.ReasonGuardKilled:
 		return CauseGuardKilled
-	case unsigned:
+	case terminatedByHand(m):
 		return CauseTerminated
 	case m.StateReason != "" && m.StateReason != cloud.TerminatedByCall && m.StateReason != cloud.PoweredItselfOff:
 		return CauseEC2
@@ -87,3 +103,32 @@ func diagnose(s snapshot, log console.Log, annotated runner.Cause) Cause {
 	}
 	return ""
 }
+
+// A schedule and a person both leave no reason, and only the time tells them apart.
+func unsigned(m *cloud.Machine) bool { return m.StateReason == cloud.TerminatedByCall && m.Ended == "" }
+
+func terminatedBySchedule(m *cloud.Machine) bool {
+	return unsigned(m) && !m.Deadline.IsZero() && m.Halted.After(m.Deadline)
+}
+
+func terminatedByHand(m *cloud.Machine) bool { return unsigned(m) && !terminatedBySchedule(m) }
+
+// postmortem reads the machine's console and its last job's annotations. Beside an error, it holds what could be read.
+func (p *pass) postmortem(ctx context.Context, s snapshot) (cause Cause, consoleText string, err error) {
+	consoleText, err = p.Cloud.Console(ctx, *s.Machine)
+	annotated := runner.OwnFailure
+	if job := s.Last; job != nil && job.Conclusion == runner.Failure {
+		if run, _, ok := runner.ParseRunURL(job.URL); ok {
+			var unread error
+			annotated, unread = p.GitHub.Cause(ctx, run.Repo, *job)
+			if runner.IsDenied(unread) {
+				unread = errNoAnnotations
+			}
+			err = errors.Join(err, unread)
+		}
+	}
+	return diagnose(s, console.Parse(consoleText), annotated), consoleText, err
+}
+
+// errNoAnnotations names no job, so that a report has it once.
+var errNoAnnotations = errors.New(`a cause may be missing: reading a job's annotations needs "Checks: read", which a fine-grained token cannot have`)

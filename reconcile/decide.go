@@ -43,10 +43,10 @@ func decide(s snapshot, p Policy, now time.Time) decision {
 		return keep(Unknown)
 	case s.Adopted() && s.Unknown == nil && len(s.Runners) == 0 && !s.Retired():
 		return keep(Unmatched) // it may serve a repository that we were not asked about
-	case p.quiet(s.cpu, now) && (!s.Adopted() || len(s.Runners) > 0):
-		return end(Quiet)
 	case s.Unknown != nil:
 		return keep(Unknown)
+	case p.quiet(s.cpuSinceItsJobBegan(), now) && (!s.Adopted() || len(s.Runners) > 0):
+		return end(Quiet)
 	case s.Working != nil:
 		return keep(Working) // the job's record outranks status and busy, which both lie at times
 	case s.Spent(m) && now.Sub(s.Last.Completed) > finishGrace:
@@ -116,9 +116,19 @@ func (s snapshot) wait(reason Reason, timeout time.Duration, now time.Time) deci
 	return d
 }
 
-// markedAs takes a mark from the future for none, or it could put off the end for ever.
+// markedAs takes a mark from the future for none, or it could put off the end
+// for ever. Nor does one outlast a restart, which only an adopted machine survives.
 func (s snapshot) markedAs(reason Reason, now time.Time) bool {
-	return Reason(s.Machine.Suspect.Reason) == reason && !s.Machine.Suspect.Since.After(now)
+	mark := s.Machine.Suspect
+	restarted := s.Adopted() && mark.Since.Before(s.Machine.Launched)
+	return Reason(mark.Reason) == reason && !mark.Since.After(now) && !restarted
+}
+
+// cpuSinceItsJobBegan leaves out the calm before a job, which says nothing about that job.
+func (s snapshot) cpuSinceItsJobBegan() []cloud.CPUSample {
+	return slices.DeleteFunc(slices.Clone(s.cpu), func(sample cloud.CPUSample) bool {
+		return s.Working != nil && sample.Start.Before(s.Working.Started)
+	})
 }
 
 // clearsMark reports whether the machine showed a sign of life. Ignorance and

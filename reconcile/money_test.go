@@ -250,3 +250,21 @@ func TestSettleStaysUntilTheMarkedAreEndedOrCleared(t *testing.T) {
 		}
 	})
 }
+
+func TestSettleEndsNoMoreInAllThanOnePassMay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newBubbleScene(t, sandbox.Options{})
+		s.opts.Policy.MaxTerminations = 2
+		s.machine(spec{Runner: sandbox.RunnerGone})
+		s.machine(spec{Deadline: -minute})
+		for range 3 {
+			s.machine(spec{Runner: sandbox.RunnerOffline})
+		}
+		s.machine(spec{})
+		reconciler := s.reconciler()
+		reconciler.Settle(t.Context(), reconciler.Pass(t.Context()), func(int, time.Time) {})
+		if left := len(s.Live()); left != 3 {
+			t.Errorf("%d of 6 machines are left; the overdue one and two more should have ended", left)
+		}
+	})
+}

@@ -16,33 +16,41 @@ import (
 // readEC2 finds the machines to judge.
 func (p *pass) readEC2(ctx context.Context) {
 	asked := wallClock()
-	machines, err := p.Cloud.Inventory(ctx, p.Regions, cloud.HasTag(cloud.TagSchema))
-	p.report.problem(err)
-	p.inSight, p.sawAllOfEC2 = machines, err == nil
+	p.inSight = p.inventory(ctx, cloud.HasTag(cloud.TagSchema))
 	p.listedAt = p.now().Add(-wallClock().Sub(asked))
 
 	var subjects []evidence.Subject
-	for i := range machines {
-		m := &machines[i]
-		scope, ours := p.scopeOf(m)
-		switch {
+	for i := range p.inSight {
+		m := &p.inSight[i]
+		switch scope, ours := p.scopeOf(m); {
+		case ours:
+			subjects = append(subjects, evidence.Ours(m, scope))
 		case m.Gone():
-		case !m.Managed():
-			p.report.LaterFormat++
-		case !ours:
+		case m.Managed():
 			p.report.OtherScopes++
 		default:
-			subjects = append(subjects, evidence.Ours(m, scope))
+			p.report.LaterFormat++
 		}
 	}
 	for _, s := range slices.Concat(subjects, p.adopted(ctx)) {
 		s.Named = p.Scopes
-		p.live = append(p.live, &dossier{snapshot: snapshot{Subject: s}, readAt: asked})
+		if c := (&dossier{snapshot: snapshot{Subject: s}, readAt: asked}); s.Machine.Gone() {
+			p.gone = append(p.gone, c)
+		} else {
+			p.live = append(p.live, c)
+		}
 	}
 	p.maxSkew = p.now().Sub(asked)
 	slices.SortFunc(p.live, func(a, b *dossier) int {
 		return cmp.Or(a.Machine.Created.Compare(b.Machine.Created), cmp.Compare(a.Machine.ID, b.Machine.ID))
 	})
+}
+
+func (p *pass) inventory(ctx context.Context, filters ...cloud.Filter) []cloud.Machine {
+	machines, err := p.Cloud.Inventory(ctx, p.Regions, filters...)
+	p.report.problem(err)
+	p.report.Partial = p.report.Partial || err != nil
+	return machines
 }
 
 // scopeOf returns the scope of a machine that is ours to look after.

@@ -19,8 +19,12 @@ import (
 	"github.com/runnerctl/runnerctl/runner"
 )
 
-// readTimeout bounds one reading of GitHub. What is still unread by then is unknown.
-const readTimeout = 3 * time.Minute
+const (
+	// readTimeout bounds one reading of GitHub. What is still unread by then is unknown.
+	readTimeout = 3 * time.Minute
+	// priceTimeout is for networks that reach EC2 and not the Pricing API.
+	priceTimeout = 10 * time.Second
+)
 
 // Options configures a Reconciler.
 type Options struct {
@@ -76,7 +80,7 @@ func (r *Reconciler) List(ctx context.Context) Report {
 	p := r.newPass(true)
 	p.readEC2(ctx)
 	p.readGitHub(ctx)
-	p.confirm(ctx, p.where(func(c *dossier) bool { return c.action == End && c.Shared() }))
+	p.confirm(ctx, p.where(func(c *dossier) bool { return c.action == End && c.surveyedTooThinly() }))
 	return p.finish(ctx)
 }
 
@@ -86,12 +90,12 @@ type pass struct {
 	writes *rate.Limiter
 	report Report
 
-	inSight     []cloud.Machine // every runnerctl machine, of any scope, format or state
-	sawAllOfEC2 bool
-	listedAt    time.Time     // when they were asked for, by EC2's clock
-	maxSkew     time.Duration // the most that EC2's clock can be ahead of ours
-	live        []*dossier    // the machines to judge, oldest first
-	observer    *evidence.Observer
+	inSight  []cloud.Machine // every runnerctl machine, of any scope, format or state
+	listedAt time.Time       // when they were asked for, by EC2's clock
+	maxSkew  time.Duration   // the most that EC2's clock can be ahead of ours
+	live     []*dossier      // the machines to judge, oldest first
+	gone     []*dossier      // those that would be, but had ended
+	observer *evidence.Observer
 
 	// The sweep's own reading, which it renews as it goes.
 	searcher   *evidence.Observer
@@ -130,6 +134,8 @@ func (p *pass) where(match func(*dossier) bool) []*dossier {
 }
 
 func (p *pass) finish(ctx context.Context) Report {
+	ctx, cancel := context.WithTimeout(ctx, priceTimeout)
+	defer cancel()
 	prices, err := p.Cloud.Prices(ctx, machinesOf(p.live))
 	p.report.noteError(err)
 	p.report.At = p.now()

@@ -39,6 +39,9 @@ const (
 	Idle      Reason = "idle"
 )
 
+// restsOnEC2 reports whether the rule ends a machine on EC2's word alone.
+func (r Reason) restsOnEC2() bool { return r == Expired || r == Stopped }
+
 // Verdict is a pass's result for one machine.
 type Verdict struct {
 	Machine cloud.Machine
@@ -89,6 +92,9 @@ type Report struct {
 	Removals []Removal
 	Runs     []RunVerdict
 
+	// Partial is set where a region could not be read, so that machines may be missing.
+	Partial bool
+
 	// Live runnerctl machines that the pass had no business with.
 	OtherScopes int
 	LaterFormat int
@@ -115,17 +121,11 @@ func (r *Report) Leaks() int {
 const maxProblems = 20
 
 func (r *Report) problem(err error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		for _, each := range joined.Unwrap() {
-			r.problem(each)
+	for _, each := range parts(err) {
+		known := slices.ContainsFunc(r.Problems, func(known error) bool { return known.Error() == each.Error() })
+		if !known && len(r.Problems) < maxProblems {
+			r.Problems = append(r.Problems, each)
 		}
-		return
-	}
-	if err == nil || len(r.Problems) == maxProblems {
-		return
-	}
-	if !slices.ContainsFunc(r.Problems, func(known error) bool { return known.Error() == err.Error() }) {
-		r.Problems = append(r.Problems, err)
 	}
 }
 
@@ -136,7 +136,22 @@ func (r *Report) note(text string) {
 }
 
 func (r *Report) noteError(err error) {
-	if err != nil {
-		r.note(err.Error())
+	for _, each := range parts(err) {
+		r.note(each.Error())
 	}
+}
+
+// parts undoes errors.Join.
+func parts(err error) (all []error) {
+	if err == nil {
+		return nil
+	}
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		return []error{err}
+	}
+	for _, each := range joined.Unwrap() {
+		all = append(all, parts(each)...)
+	}
+	return all
 }

@@ -204,7 +204,7 @@ func fateBy(c casualty, annotated runner.Cause, cause Cause) fate {
 	switch {
 	case m.Ended == ending.Stop || m.Ended == ending.Rollback:
 		return fate{words: "its machine was ended by `runnerctl stop`", onPurpose: true}
-	case cause == CauseTerminated && endedFirst:
+	case terminatedByHand(m) && endedFirst:
 		return fate{words: "somebody terminated its machine", onPurpose: true}
 	case cause == CauseStall:
 		return fate{words: "it was ended for being quiet"}

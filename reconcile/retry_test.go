@@ -71,6 +71,10 @@ func TestWhichFailuresAreRunAgain(t *testing.T) {
 		}, false, "failed by itself"},
 		{"a forced stop", "", func(w workflow) { w.m.SetTag("runnerctl:ended", "stop"); w.m.Terminate() }, false, "runnerctl stop"},
 		{"termination by hand", "", func(w workflow) { w.m.Terminate() }, false, "somebody terminated"},
+		{"termination by hand, after a worker was killed for its memory", "g5.4xlarge", func(w workflow) {
+			w.m.SetConsole("runnerctl: oom-kill oom-kills=1\n")
+			w.m.Terminate()
+		}, false, "somebody terminated"},
 		{"a stall timeout", "", func(w workflow) { w.m.PowerOff("runnerctl: ended reason=stall\n") }, false, "quiet"},
 		{"a cancel after exit 75", "", func(w workflow) { w.exit(sandbox.ExitCode(75)); w.run.Cancel() }, false, "cancelled"},
 		{"out of memory", "", func(w workflow) { w.exit(sandbox.ExitCode(137), oom) }, false, "--on-oom"},

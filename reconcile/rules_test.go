@@ -1,6 +1,7 @@
 package reconcile_test
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -169,6 +170,25 @@ func TestTheQuietRuleEndsOnlyWhatCloudWatchShowsQuietThroughout(t *testing.T) {
 			s.expect(s.pass(), m, action, c.want)
 		})
 	}
+}
+
+func TestTheCalmBeforeAJobDoesNotCountAsQuiet(t *testing.T) {
+	s := newScene(t)
+	s.opts.Policy.MinCPU, s.opts.Policy.MinCPUFor = 5, 30*minute
+	for range 10 { // so that the survey leaves the jobs out
+		s.machine(spec{Working: true})
+	}
+	m, run := s.machine(spec{Many: true, Age: 3 * hour})
+	m.SetCPU(1, 3*hour)
+	run.AddJob(sandbox.JobSpec{On: m.Runner(), Age: 4 * minute})
+	s.expect(s.reconciler().List(t.Context()), m, r.Keep, r.Working)
+	s.expect(s.pass(), m, r.Keep, r.Working)
+
+	s.Advance(32 * minute)
+	mend := s.Inject(sandbox.Match{Op: "ListJobs", Target: strconv.FormatInt(run.ID, 10)}, sandbox.Fault{Status: 403})
+	s.expect(s.failingPass("jobs"), m, r.Keep, r.Unknown)
+	mend()
+	s.expect(s.pass(), m, r.End, r.Quiet, "in progress")
 }
 
 func TestMaxTerminationsSparesTheYoungestButNotTheExpired(t *testing.T) {

@@ -12,7 +12,8 @@ const settlePoll = 30 * time.Second
 
 // Settle goes on from a pass until each machine that it marked is ended or
 // cleared, or can no longer be judged. It returns the last pass's report with
-// all that the earlier ones did. waiting is told whenever fewer are left.
+// all that the earlier ones did. Policy.MaxTerminations bounds them all
+// together. waiting is told whenever fewer are left.
 func (r *Reconciler) Settle(ctx context.Context, report Report, waiting func(marked int, due time.Time)) Report {
 	// Later marks are not waited for, or a busy fleet would keep us for ever.
 	awaited := map[string]bool{}
@@ -40,9 +41,21 @@ func (r *Reconciler) Settle(ctx context.Context, report Report, waiting func(mar
 			return report
 		case <-time.After(min(max(due.Sub(r.opts.Cloud.Now()), time.Second), settlePoll)):
 		}
-		report = r.Pass(ctx).after(report)
+		next := *r
+		next.opts.Policy.MaxTerminations -= report.capped()
+		report = next.Pass(ctx).after(report)
 	}
 	return report
+}
+
+// capped counts the machines whose end counts towards Policy.MaxTerminations.
+func (r Report) capped() (n int) {
+	for _, v := range r.Machines {
+		if v.Action == End && v.Err == nil && !v.Reason.restsOnEC2() {
+			n++
+		}
+	}
+	return n
 }
 
 // after adds to a report what an earlier pass did, which this one can no longer see.

@@ -24,7 +24,7 @@ const (
 
 // findStrandedJobs reports jobs that would wait a day for a runner that will never come.
 func (p *pass) findStrandedJobs(ctx context.Context) {
-	if !p.sawAllOfEC2 {
+	if p.report.Partial {
 		return // the machine could be in the region that we missed
 	}
 	labels := p.indexLabels(ctx)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
@@ -52,9 +53,22 @@ func (p *pass) sweep(ctx context.Context) {
 				removal.Err = p.remove(removing, evidence.Registration{Runner: r, Scope: scope})
 				cancel()
 			}
+			removal.Detail += p.epitaph(ctx, machines[r.Name])
 			p.report.Removals = append(p.report.Removals, removal)
 		}
 	}
+}
+
+// epitaph gives the cause of an end that no pass brought about, which no other line of the report holds.
+func (p *pass) epitaph(ctx context.Context, m *cloud.Machine) string {
+	if m == nil {
+		return ""
+	}
+	cause, _, err := p.postmortem(ctx, snapshot{Subject: evidence.Subject{Machine: m}})
+	if p.report.noteError(err); cause == "" {
+		return ""
+	}
+	return "; cause: " + strings.ReplaceAll(string(cause), "-", " ")
 }
 
 // deadRegistration says why the registration may be removed, and until when that can be relied on.
@@ -79,7 +93,7 @@ func (p *pass) deadRegistration(ctx context.Context, scope runner.Scope, r runne
 	if scope.IsOrg() {
 		patience = orgPatience
 	}
-	if age <= patience || !p.sawAllOfEC2 || p.mayBeInUse(ctx, scope, r) {
+	if age <= patience || p.report.Partial || p.mayBeInUse(ctx, scope, r) {
 		return "", false, until
 	}
 	return fmt.Sprintf("offline, registered %s ago, and no machine has it", report.Span(age)), true, p.searchedAt.Add(evidenceLife)

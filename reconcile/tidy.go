@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/console"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/runner"
@@ -49,9 +48,8 @@ func (p *pass) tidyAfterEnded(ctx context.Context) {
 	errs := make([]error, len(ended))
 	evidence.Each(len(ended), func(i int) {
 		c := ended[i]
-		text, err := p.Cloud.Console(ctx, *c.Machine)
-		c.cause = diagnose(c.snapshot, console.Parse(text), runner.OwnFailure)
-		if c.reason == Expired {
+		var err error
+		if c.cause, _, err = p.postmortem(ctx, c.snapshot); c.reason == Expired {
 			c.cause = CauseDeadline
 		}
 		if !p.DryRun {

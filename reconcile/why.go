@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
@@ -43,22 +42,20 @@ type Explanation struct {
 }
 
 // Why explains the machines that an instance id, a runner name, a label or a
-// run's URL stands for, as long as EC2 remembers them. It changes nothing.
+// run's URL or id stands for, as long as EC2 remembers them. It changes nothing.
 func (r *Reconciler) Why(ctx context.Context, query string) Explanation {
 	p := r.newPass(true)
 	p.readEC2(ctx)
-	p.live = p.where(func(c *dossier) bool { return answersTo(c.Machine, query) })
+	q := p.parseQuery(ctx, query)
+	p.live = slices.DeleteFunc(slices.Concat(p.live, p.gone), func(c *dossier) bool { return !q.matches(c.Subject) })
 	for i := range p.inSight {
 		m := &p.inSight[i]
-		scope, ours := p.scopeOf(m)
-		switch {
-		case !answersTo(m, query):
-		case !m.Managed():
-			p.report.note(m.ID + " was launched by a later runnerctl: upgrade to explain it")
-		case !ours:
+		switch _, ours := p.scopeOf(m); {
+		case ours || !q.matches(evidence.Ours(m, runner.Scope{})):
+		case m.Managed():
 			p.report.note(fmt.Sprintf("%s belongs to %s: name that with --repo or --org", m.ID, m.Scope))
-		case m.Gone():
-			p.live = append(p.live, &dossier{snapshot: snapshot{Subject: evidence.Ours(m, scope)}})
+		default:
+			p.report.note(m.ID + " was launched by a later runnerctl: upgrade to explain it")
 		}
 	}
 	slices.SortStableFunc(p.live, func(a, b *dossier) int { return a.Machine.Created.Compare(b.Machine.Created) })
@@ -75,29 +72,11 @@ func (r *Reconciler) Why(ctx context.Context, query string) Explanation {
 	return Explanation{p.report.At, accounts, p.report.Notes, p.report.Problems}
 }
 
-func answersTo(m *cloud.Machine, query string) bool {
-	if asked, askedAttempt, ok := runner.ParseRunURL(query); ok {
-		run, attempt, _ := runner.ParseRunURL(m.Run)
-		return run == asked && (askedAttempt == 0 || askedAttempt == attempt)
-	}
-	return slices.ContainsFunc([]string{m.ID, m.Runner, m.Label, m.Tag("Name")}, func(name string) bool {
-		return name != "" && strings.EqualFold(name, query)
-	})
-}
-
 func (p *pass) account(ctx context.Context, c *dossier, v Verdict) Account {
 	m := c.Machine
-	text, err := p.Cloud.Console(ctx, *m)
+	cause, text, err := p.postmortem(ctx, c.snapshot)
 	p.report.noteError(err)
 	log := console.Parse(text)
-	annotated := runner.OwnFailure
-	if job := c.Last; job != nil && job.Conclusion == runner.Failure {
-		if run, _, ok := runner.ParseRunURL(job.URL); ok {
-			annotated, err = p.GitHub.Cause(ctx, run.Repo, *job)
-			p.report.noteError(err)
-		}
-	}
-
 	a := Account{
 		Verdict:     v,
 		Timeline:    timeline(c.snapshot),
@@ -106,7 +85,10 @@ func (p *pass) account(ctx context.Context, c *dossier, v Verdict) Account {
 		LastWords:   log.LastWords,
 		ConsoleTail: console.Tail(text, consoleTailLines),
 	}
-	a.Cause = diagnose(c.snapshot, log, annotated)
+	// A job that is going well has got over whatever the console shows.
+	if m.Gone() || c.reason != Working || !c.Online() {
+		a.Cause = cause
+	}
 	if m.Gone() {
 		a.Action, a.Reason, a.Due, a.Detail = "", Reason(m.Ended), time.Time{}, ender(m, a.Cause)
 		return a

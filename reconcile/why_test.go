@@ -1,11 +1,23 @@
 package reconcile_test
 
 import (
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	r "github.com/runnerctl/runnerctl/reconcile"
 )
+
+// why asks about one machine.
+func (s *scene) why(query string) r.Account {
+	s.t.Helper()
+	e := s.reconciler().Why(s.t.Context(), query)
+	if len(e.Problems) > 0 || len(e.Accounts) != 1 {
+		s.t.Fatalf("%s: got %+v", query, e)
+	}
+	return e.Accounts[0]
+}
 
 func TestWhyTellsEndingsApart(t *testing.T) {
 	for _, c := range []struct {
@@ -14,6 +26,9 @@ func TestWhyTellsEndingsApart(t *testing.T) {
 	}{
 		{r.CauseCancelled, func(w workflow) { w.run.Cancel(); w.m.PowerOff("runnerctl: ended reason=runner-exit\n") }},
 		{r.CauseSpotReclaim, func(w workflow) { w.m.Reclaim() }},
+		{r.CauseSpotReclaim, func(w workflow) { w.m.SetConsole("runnerctl: spot-notice\n"); w.exit(sandbox.ExitCode(75)) }},
+		{r.CauseDeadline, func(w workflow) { w.m.SetTag("runnerctl:deadline", w.in(4*minute)); w.exit(sandbox.ExitCode(75)) }},
+		{r.CauseDrain, func(w workflow) { w.m.SetTag("runnerctl:drain", w.in(0)); w.exit(sandbox.ExitCode(75)) }},
 		{r.CauseMemory, func(w workflow) { w.m.SetConsole("runnerctl: oom-kill oom-kills=1\n"); w.exit(sandbox.ExitCode(137)) }},
 		{r.CauseDisk, func(w workflow) { w.exit("System.IO.IOException: No space left on device") }},
 		{r.CausePanic, func(w workflow) {
@@ -22,6 +37,13 @@ func TestWhyTellsEndingsApart(t *testing.T) {
 		{r.CauseReboot, func(w workflow) { w.m.PowerOff("runnerctl: ended reason=second-boot\n") }},
 		{r.CauseDeadline, func(w workflow) { w.m.PowerOff("runnerctl: disk-full\nrunnerctl: ended reason=deadline\n") }},
 		{r.CauseTerminated, func(w workflow) { w.m.Terminate() }},
+		{r.CauseTerminated, func(w workflow) { w.m.SetConsole("runnerctl: disk-full\n"); w.m.Terminate() }},
+		{r.CauseDisk, func(w workflow) {
+			w.train.Finish(sandbox.Failure, "No space left on device")
+			w.Advance(minute)
+			w.m.Terminate()
+		}},
+		{"", func(w workflow) { w.m.SetConsole("runnerctl: oom-kill oom-kills=1\n") }}, // and works on
 		{r.CauseSilent, func(w workflow) { w.m.Crash() }},
 		{"", func(w workflow) {
 			w.train.Finish(sandbox.Success) // having got over a killed worker
@@ -33,9 +55,8 @@ func TestWhyTellsEndingsApart(t *testing.T) {
 			w := s.workflow(spec{Market: "spot"})
 			c.end(w)
 			s.Advance(12 * minute)
-			e := s.reconciler().Why(t.Context(), w.m.ID)
-			if len(e.Problems) > 0 || len(e.Accounts) != 1 || e.Accounts[0].Cause != c.want {
-				t.Fatalf("got %+v", e)
+			if a := s.why(w.m.ID); a.Cause != c.want {
+				t.Errorf("got %+v", a)
 			}
 			s.expectNoWrites()
 		})
@@ -47,13 +68,49 @@ func TestWhyFindsAMachineByAnyOfItsNames(t *testing.T) {
 	w := s.workflow(spec{Label: "Nightly"})
 	s.workflow(spec{})
 	w.m.SetChecks(sandbox.StatusChecks{Instance: "impaired"})
-	for _, query := range []string{w.m.ID, w.m.Runner().Name, "nightly", w.run.URL(), w.run.URL()[:len(w.run.URL())-len("/attempts/1")] + "/job/7?pr=2"} {
-		accounts := s.reconciler().Why(t.Context(), query).Accounts
-		if len(accounts) != 1 || accounts[0].Machine.ID != w.m.ID {
-			t.Fatalf("%s: got %+v", query, accounts)
-		}
-		if a := accounts[0]; a.Reason != r.Working || a.Checks.Instance != "impaired" || len(a.Timeline) != 3 {
-			t.Errorf("%s: reason %s, checks %+v, timeline %v", query, a.Reason, a.Checks, a.Timeline)
+	id, page := strconv.FormatInt(w.run.ID, 10), strings.TrimSuffix(w.run.URL(), "/attempts/1")+"/job/7?pr=2"
+	for _, query := range []string{w.m.ID, w.m.Runner().Name, "nightly", w.run.URL(), page, id} {
+		if a := s.why(query); a.Machine.ID != w.m.ID || a.Reason != r.Working || a.Checks.Instance != "impaired" || len(a.Timeline) != 3 {
+			t.Errorf("%s: got %+v", query, a)
 		}
 	}
+}
+
+func TestWhyFindsTheSharedMachineThatARunUsed(t *testing.T) {
+	s := newScene(t)
+	m, run := s.AddMachine(spec{Many: true}), s.AddRun(sandbox.RunSpec{})
+	s.AddMachine(spec{Many: true})
+	run.AddJob(sandbox.JobSpec{On: m.Runner()})
+	if a := s.why(run.URL()); a.Machine.ID != m.ID {
+		t.Errorf("got %+v", a)
+	}
+}
+
+func TestWhyFindsAnAdoptedMachineAfterItsEnd(t *testing.T) {
+	s := newScene(t)
+	s.adopt("ec2-gha")
+	m := s.ghaMachine("acme/ml")
+	name := s.AddRunner(sandbox.RunnerSpec{Name: "ec2-" + m.ID + "-0", Offline: true, On: m}).Name
+	s.pass()
+	s.Advance(6 * minute)
+	s.expect(s.pass(), m, r.End, r.Offline)
+	for _, query := range []string{m.ID, name, m.Tag("URL")} {
+		if a := s.why(query); a.Reason != r.Offline {
+			t.Errorf("%s: got %+v", query, a)
+		}
+	}
+}
+
+func TestAPassRecordsTheCausesThatWhyWouldGive(t *testing.T) {
+	s := newScene(t)
+	full, silent, reclaimed := s.workflow(spec{}), s.workflow(spec{}), s.workflow(spec{Market: "spot"})
+	full.train.Finish(sandbox.Failure, "No space left on device")
+	silent.m.Crash()
+	reclaimed.m.Reclaim()
+	s.Advance(20 * minute)
+	report := s.pass()
+	if a, b := s.verdict(report, full.m).Cause, s.verdict(report, silent.m).Cause; a != r.CauseDisk || b != r.CauseSilent {
+		t.Errorf("the causes are %q and %q", a, b)
+	}
+	s.says(report.Removals[0].Detail, reclaimed.m.ID, "cause: spot reclaim")
 }

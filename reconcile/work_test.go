@@ -153,6 +153,21 @@ func TestASharedMachineAtWorkForAnotherRunIsKept(t *testing.T) {
 	}
 }
 
+func TestASharedMachineThatWorkedBetweenTwoPassesGetsItsWholeIdleTimeout(t *testing.T) {
+	s := newScene(t)
+	m := s.AddMachine(spec{Many: true})
+	s.expect(s.pass(), m, r.Mark, r.Idle)
+	run := s.AddRun(sandbox.RunSpec{})
+	run.AddJob(sandbox.JobSpec{On: m.Runner()})
+	s.Advance(15 * minute)
+	run.Complete(sandbox.Success)
+
+	s.Advance(14 * minute)
+	s.expect(s.pass(), m, r.Mark, r.Idle, `job "train" succeeded 14m ago`)
+	s.Advance(2 * minute)
+	s.expect(s.pass(), m, r.End, r.Idle)
+}
+
 func TestADryRunDecidesEverythingAndWritesNothing(t *testing.T) {
 	s := newScene(t)
 	s.opts.DryRun, s.opts.SchedulerRole = true, schedulerRole

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/google/go-github/v57/github"
 )
@@ -48,6 +49,24 @@ func (r Run) id() int64 { return r.ID }
 func (c *Client) Runs(ctx context.Context, repo Scope, status Status) (Listing[Run], error) {
 	query := url.Values{"status": {string(status)}, "exclude_pull_requests": {"true"}}
 	return walk[Run](ctx, c, call{repo, "list runs of", readActions, repeatable}, repo.path("/actions/runs"), query)
+}
+
+// RunsFinishedSince returns the runs that ended at that time or later, as far as they are among
+// the repository's hundred newest finished ones. GitHub cannot list runs by their end.
+func (c *Client) RunsFinishedSince(ctx context.Context, repo Scope, since time.Time) ([]Run, error) {
+	type finished struct {
+		Run
+		Ended time.Time `json:"updated_at"`
+	}
+	path := repo.path(fmt.Sprintf("/actions/runs?exclude_pull_requests=true&per_page=%d&status=%s", pageSize, Completed))
+	newest, _, err := get[page[finished]](ctx, c, call{repo, "list runs of", readActions, repeatable}, path)
+	var runs []Run
+	for _, run := range newest.Runs {
+		if !run.Ended.Before(since) {
+			runs = append(runs, run.Run)
+		}
+	}
+	return runs, err
 }
 
 // Run reads one run. See ErrNotFound before taking it for deleted.

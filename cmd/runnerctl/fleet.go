@@ -27,7 +27,7 @@ func (f *fleet) flags(flags *pflag.FlagSet) {
 		merge: func(a, b []reconcile.Adoption) []reconcile.Adoption { return append(a, b...) },
 	}
 	adoptions.flag(flags, &f.opts.Adopt, "adopt", "", "also look after other tools' machines: cml, ec2-gha or tag:KEY=VALUE")
-	duration.flag(flags, &policy.AdoptedIdleTimeout, "idle-timeout", report.Span(policy.AdoptedIdleTimeout), "how long an adopted machine may stay idle; ours keep the timeout of their launch")
+	duration.flag(flags, &policy.AdoptedIdleTimeout, "idle-timeout", report.Span(policy.AdoptedIdleTimeout), "how long an adopted machine may stay idle, where 0 is not at all; ours keep the timeout of their launch")
 	jsonFlag(flags, &f.asJSON)
 	f.target.flags(flags)
 }

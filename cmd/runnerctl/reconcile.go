@@ -41,7 +41,7 @@ nothing. docs/how-machines-end.md has the rules.`,
 	o.flags(flags)
 	policy := &o.opts.Policy
 	boolean.flag(flags, &o.opts.DryRun, "dry-run", "", "show what would be done, and change nothing")
-	count(0, maxTerminationsLimit).flag(flags, &policy.MaxTerminations, "max-terminations", strconv.Itoa(policy.MaxTerminations), "the most machines that one pass ends on GitHub's word")
+	count(0, maxTerminationsLimit).flag(flags, &policy.MaxTerminations, "max-terminations", strconv.Itoa(policy.MaxTerminations), "the most machines that one pass, with its --wait, ends on GitHub's word")
 	boolean.flag(flags, &o.wait, "wait", "", "stay until every marked machine is ended or cleared")
 	boolean.flag(flags, &o.failOnLeak, "fail-on-leak", "", "exit 3 if a machine was ended, or would be")
 	durationOfAtLeast(time.Second).flag(flags, &o.watch, "watch", "", "reconcile again at this interval, until SIGTERM")

@@ -89,9 +89,17 @@ func newPassJSON(r reconcile.Report) passJSON {
 	return j
 }
 
+// ledgerOf is empty, but for what an unread region may be burning.
+func ledgerOf(r reconcile.Report) (l ledger) {
+	if r.Partial {
+		l.hourly.add(nil)
+	}
+	return l
+}
+
 // stillRunning sums up the machines that bill after the pass.
 func stillRunning(r reconcile.Report) ledger {
-	var running ledger
+	running := ledgerOf(r)
 	for _, v := range r.Machines {
 		if r.DryRun || v.Action != reconcile.End || v.Err != nil {
 			running.add(&v.Machine, v.Cost)

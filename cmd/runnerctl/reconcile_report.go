@@ -131,6 +131,7 @@ func runTable(r reconcile.Report) report.Table {
 
 // ledgers parts the fleet into what the pass ended and what it left.
 func ledgers(r reconcile.Report) (ended, left ledger) {
+	left = ledgerOf(r)
 	for _, v := range r.Machines {
 		if v.Action == reconcile.End && v.Err == nil {
 			ended.add(&v.Machine, v.Cost)

@@ -141,8 +141,22 @@ func TestWhyShowsTheCauseTheTimelineAndTheGuardsWords(t *testing.T) {
 	if got := decoded[fleetDocument](t, invoke(t, exitDone, "why", run.URL(), "--json").stdout); got.Machines[0].Cause != "out-of-memory" {
 		t.Errorf("got %+v", got)
 	}
+	for _, spelling := range []string{strings.TrimPrefix(run.URL(), "https://"), strings.Replace(run.URL(), "//", "//www.", 1)} {
+		mustContain(t, invoke(t, exitDone, "why", spelling).stdout, m.ID)
+	}
+	mustContain(t, invoke(t, exitDone, "why", "--repo", "acme/ml", "--instance-id", m.ID, "--label", "other").stdout, m.ID)
 	w.AddScope("acme/elsewhere")
 	mustContain(t, invoke(t, exitFailed, "why", m.ID).stderr, "belongs to github.com/acme/ml", "no machine answers")
+}
+
+func TestTheBurnRateIsUnknownWhileARegionCannotBeRead(t *testing.T) {
+	w := newWorld(t, sandbox.Options{})
+	w.AddMachine(sandbox.MachineSpec{Working: true})
+	w.Inject(sandbox.Match{Op: "DescribeInstances", Region: "us-west-2"}, sandbox.Fault{Code: "UnauthorizedOperation"})
+	for _, command := range []string{"list", "reconcile"} {
+		mustContain(t, invoke(t, exitFailed, command, "--region", "us-east-1,us-west-2").stdout, "burning at least $0.53")
+		mustContain(t, invoke(t, exitFailed, command, "--region", "us-west-2", "--json").stdout, `"hourly_usd": null`)
+	}
 }
 
 func TestTheDemoSaysThatItIsSimulatedAndNeedsNoSettings(t *testing.T) {

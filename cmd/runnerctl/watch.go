@@ -68,6 +68,7 @@ func (a *app) logger(asJSON bool) *slog.Logger {
 }
 
 func logPass(log *slog.Logger, r reconcile.Report, took time.Duration) {
+	log = log.With("dry_run", r.DryRun)
 	for _, v := range r.Machines {
 		if v.Action != reconcile.Keep {
 			log.Info("machine", "id", v.Machine.ID, "region", v.Machine.Region, "action", string(v.Action),
@@ -86,6 +87,5 @@ func logPass(log *slog.Logger, r reconcile.Report, took time.Duration) {
 	for _, problem := range r.Problems {
 		log.Error("problem", "error", problem.Error())
 	}
-	log.Info("pass", "machines", len(r.Machines), "leaks", r.Leaks(), "problems", len(r.Problems),
-		"dry_run", r.DryRun, "seconds", took.Round(time.Millisecond).Seconds())
+	log.Info("pass", "machines", len(r.Machines), "leaks", r.Leaks(), "problems", len(r.Problems), "seconds", took.Round(time.Millisecond).Seconds())
 }

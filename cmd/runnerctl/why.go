@@ -17,8 +17,8 @@ import (
 
 func (a *app) whyCommand() *cobra.Command {
 	var (
-		f     fleet
-		query string
+		f         fleet
+		id, label string
 	)
 	cmd := &cobra.Command{
 		Use:   "why ID|NAME|LABEL|RUN-URL",
@@ -29,9 +29,7 @@ hour after its end; the summary of the reconcile run that ended it lasts longer.
   runnerctl why https://github.com/acme/ml/actions/runs/123`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				query = strings.TrimSpace(args[0])
-			}
+			query := spelledOut(cmp.Or(strings.TrimSpace(strings.Join(args, "")), id, label))
 			if query == "" {
 				return badInput{errors.New("why needs an instance id, a runner's name, a label or a run's URL; `runnerctl list` shows the machines")}
 			}
@@ -45,16 +43,30 @@ hour after its end; the summary of the reconcile run that ended it lasts longer.
 			}
 			e := reconciler.Why(cmd.Context(), query)
 			if len(e.Accounts) == 0 && len(e.Problems) == 0 {
-				e.Problems = append(e.Problems, fmt.Errorf("no machine answers to %q. Try --region all; EC2 forgets a machine about an hour after its end", query))
+				e.Problems = append(e.Problems, fmt.Errorf("no machine answers to %q in these scopes and regions. "+
+					"--region all looks everywhere, and EC2 forgets a machine about an hour after its end", query))
 			}
 			document := newWhyJSON(e)
 			return publish(a, whyPage(e), f.asJSON, document, document.remarksJSON)
 		},
 	}
-	text.flag(cmd.Flags(), &query, "label", "", "the same as the argument")
-	text.flag(cmd.Flags(), &query, "instance-id", "", "the same as the argument")
+	text.flag(cmd.Flags(), &label, "label", "", "the same as the argument")
+	text.flag(cmd.Flags(), &id, "instance-id", "", "the same as the argument")
 	f.flags(cmd.Flags())
 	return cmd
+}
+
+// spelledOut completes a run's address as a browser would, and leaves any other query as it is.
+func spelledOut(query string) string {
+	address := query
+	if !strings.Contains(address, "://") {
+		address = "https://" + address
+	}
+	address = strings.Replace(address, "://www.github.com/", "://github.com/", 1)
+	if _, _, ok := runner.ParseRunURL(address); ok {
+		return address
+	}
+	return query
 }
 
 // advice says, for each cause, what happened and what to do about it.

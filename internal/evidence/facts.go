@@ -81,7 +81,7 @@ type Facts struct {
 	RunState RunState
 	Run      runner.Run
 
-	Working  *runner.Job // in progress on it
+	Working  *runner.Job // in progress on it; of several, the youngest
 	Last     *runner.Job // the latest to have ended on it
 	Awaited  *runner.Job // unstarted, and able to run on it
 	StartJob *runner.Job // the job that launched it
@@ -106,7 +106,9 @@ func (f *Facts) weigh(s Subject, jobs []runner.Job) {
 		job := &jobs[i]
 		switch {
 		case s.Ran(*job) && job.Status != runner.Completed:
-			f.Working = job
+			if f.Working == nil || job.Started.After(f.Working.Started) {
+				f.Working = job
+			}
 		case s.Ran(*job):
 			if f.Last == nil || job.Completed.After(f.Last.Completed) {
 				f.Last = job
@@ -142,7 +144,7 @@ func (f Facts) LastWorked(s Subject, now time.Time) time.Time {
 		return now
 	case f.Unknown != nil:
 		return time.Time{}
-	case f.Last != nil:
+	case f.Last != nil && (!s.Shared() || f.Spent(m) || f.lastJobIsRecent(m, now)):
 		return f.Last.Completed
 	case !f.Online() && now.Sub(m.Created) < m.BootTimeout:
 		return now
@@ -151,4 +153,10 @@ func (f Facts) LastWorked(s Subject, now time.Time) time.Time {
 		return m.Suspect.Since
 	}
 	return m.Created
+}
+
+// lastJobIsRecent reports whether a later job that we have not seen could change little.
+func (f Facts) lastJobIsRecent(m *cloud.Machine, now time.Time) bool {
+	marked := m.Suspect.Since
+	return now.Sub(f.Last.Completed) < m.IdleTimeout || !marked.IsZero() && marked.Sub(f.Last.Completed) < m.IdleTimeout
 }

@@ -3,6 +3,7 @@ package evidence
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -35,4 +36,18 @@ func (o *Observer) Search(ctx context.Context, repo runner.Scope) ([]runner.Job,
 		}
 		return nil, fmt.Errorf("cannot search the unfinished runs of %s: they change too fast, or are more than the 1,000 that GitHub lists", repo.Name())
 	})
+}
+
+// finishedSince returns the jobs of the repository's runs that have ended since then.
+func (o *Observer) finishedSince(ctx context.Context, repo runner.Scope, since time.Time) ([]runner.Job, error) {
+	release := o.slot()
+	list, err := o.github.RunsFinishedSince(ctx, repo, since)
+	if release(); err != nil {
+		return nil, err
+	}
+	runs := map[int64]runner.Run{}
+	for _, run := range list {
+		runs[run.ID] = run
+	}
+	return o.jobsOf(ctx, repo, runs)
 }

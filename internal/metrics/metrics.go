@@ -42,7 +42,7 @@ func New(interval time.Duration) *Recorder {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(registry)
-	return &Recorder{
+	m := &Recorder{
 		registry: registry,
 		interval: interval,
 		lastPass: time.Now(),
@@ -54,6 +54,15 @@ func New(interval time.Duration) *Recorder {
 		seconds:  with.NewGauge(prometheus.GaugeOpts{Name: "runnerctl_pass_duration_seconds", Help: "How long the last pass took."}),
 		clean:    with.NewGauge(prometheus.GaugeOpts{Name: "runnerctl_last_ok_pass_timestamp_seconds", Help: "When the last pass without a failure ended."}),
 	}
+	// Prometheus sees no increase in a counter that it has never seen at zero.
+	m.passes.WithLabelValues("ok")
+	m.passes.WithLabelValues("failed")
+	for _, reason := range []reconcile.Reason{
+		reconcile.Expired, reconcile.Stopped, reconcile.Quiet, reconcile.Finished, reconcile.Orphaned, reconcile.Offline, reconcile.Idle,
+	} {
+		m.ended.WithLabelValues(string(reason))
+	}
+	return m
 }
 
 // Record takes in a pass. hourly is nil where the fleet's price is unknown.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -28,4 +29,14 @@ func TestHealthFailsWhenPassesStopAndNotWhenTheyFail(t *testing.T) {
 		recorder.Record(reconcile.Report{Problems: []error{errors.New("GitHub is down")}}, nil, time.Second)
 		expect(http.StatusOK)
 	})
+}
+
+func TestCountersShowAtZeroBeforeTheirFirstIncrease(t *testing.T) {
+	reply := httptest.NewRecorder()
+	metrics.New(time.Minute).Handler().ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	for _, line := range []string{`runnerctl_passes_total{result="failed"} 0`, `runnerctl_machines_ended_total{reason="expired"} 0`} {
+		if !strings.Contains(reply.Body.String(), line) {
+			t.Errorf("%s is missing", line)
+		}
+	}
 }

@@ -146,11 +146,14 @@ func (d *document) instance(i *Instance) {
 	d.text("keyName", l.KeyName)
 	d.text("capacityReservationId", l.Reservation)
 	if i.reason != "" {
-		who := "User"
+		who, when := "User", " ("+i.changed.Format("2006-01-02 15:04:05")+" GMT)"
 		if strings.HasPrefix(i.reason, "Server.") {
 			who = "Service"
 		}
-		d.text("reason", who+" initiated ("+i.changed.Format("2006-01-02 15:04:05")+" GMT)")
+		if i.reason == "Client.InstanceInitiatedShutdown" {
+			when = "" // as in public listings of stopped instances
+		}
+		d.text("reason", who+" initiated"+when)
 		d.in("stateReason", func() {
 			d.text("code", i.reason)
 			d.text("message", i.reason+": "+cmp.Or(stateReasons[i.reason], "Error on launch"))

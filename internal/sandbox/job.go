@@ -214,6 +214,12 @@ func (j *Job) Status() Progress {
 	return j.status
 }
 
+// Ended is zero until the job has ended.
+func (j *Job) Ended() time.Time {
+	defer j.run.w.lock()()
+	return j.ended
+}
+
 // Conclusion is empty until the job has ended.
 func (j *Job) Conclusion() Conclusion {
 	defer j.run.w.lock()()

@@ -60,6 +60,15 @@ var events = []event{
 	{"a guest hangs", 2, toMachine(notForeign, func(_ *sim, m *machine) { m.Crash(); m.up = true })},
 	{"EC2 reclaims a machine", 3, toMachine(notForeign, func(s *sim, m *machine) { s.shutDown(m, m.Reclaim) })},
 	{"a machine is stopped", 1, toMachine(notForeign, func(_ *sim, m *machine) { m.Stop() })},
+	{"a stopped machine is started again", 1, toMachine(
+		func(m *machine) bool { return m.adopted && m.State() == sandbox.Stopped && len(m.jobs) == 0 },
+		func(s *sim, m *machine) {
+			m.Restart()
+			for _, r := range m.runners() {
+				r.Connect()
+			}
+			m.first, m.reprieved = [looks]time.Time{}, s.now()
+		})},
 	{"a guard powers off", 1, toMachine(
 		func(m *machine) bool { return m.ours() && m.alive() && len(m.jobs) == 0 },
 		func(_ *sim, m *machine) { m.PowerOff("runnerctl: ended reason=idle\n") })},

@@ -43,6 +43,7 @@ const (
 const (
 	lateAndLying   situation = "excluded: a job was queued and started within 30 s of its runner's removal, and busy was false"
 	lateAndOffline situation = "excluded: a job started within 30 s of the end, on a runner that had just shown offline"
+	lateAndQuiet   situation = "excluded: a job started within 30 s of the end of a machine that was quiet"
 	outOfSight     situation = "excluded: an organization's runner worked for a repository that is not searched, and showed idle or offline"
 	lateReprieve   situation = "excluded: a hold or an extension came within 30 s of the end"
 	lateMove       situation = "excluded: a second extension came within 30 s of a pass's mending a schedule"

@@ -43,6 +43,7 @@ type machine struct {
 	stuck             bool
 	up                bool   // it has booted
 	jobs              []*job // those that GitHub has in progress on it
+	lastJob           *job
 	jobEnded          time.Time
 	ownJobEnded       time.Time // the latest of its own run's
 	retired           bool      // a reconciler removed a runner of its
@@ -100,7 +101,7 @@ func (m *machine) watch(now time.Time) {
 	m.jobs = slices.DeleteFunc(m.jobs, func(j *job) bool {
 		over := j.Status() == sandbox.Completed
 		if over {
-			m.jobEnded = now
+			m.lastJob, m.jobEnded = j, now
 			if j.run == m.run {
 				m.ownJobEnded = m.jobEnded
 			}

@@ -156,6 +156,7 @@ func (s *sim) againstEnding(m *machine) objection {
 func (s *sim) againstEndingEarly(m *machine) objection {
 	now := s.now()
 	runWasOver := !m.shared && s.within(endingWindow, m.run.lastOver)
+	j, quiet := m.working(), m.quiet && now.Sub(m.created) >= s.opts.Policy.MinCPUFor
 	switch {
 	case m.damaged:
 		return breaks(wantedIsKept, "the deadline of %v cannot be read", m)
@@ -163,10 +164,12 @@ func (s *sim) againstEndingEarly(m *machine) objection {
 		return breaks(wantedIsKept, "%v is on hold", m)
 	case m.State() == sandbox.Stopped && m.ours():
 		return objection{}
-	case m.quiet && now.Sub(m.created) >= s.opts.Policy.MinCPUFor:
+	case quiet && (j == nil || j.run.repo == siblingRepo || now.Sub(j.began) >= s.opts.Policy.MinCPUFor-rounding):
 		return objection{}
-	case m.working() != nil:
-		return s.againstKilling(m.working())
+	case quiet && s.within(endingWindow, j.began):
+		return objection{excluded: lateAndQuiet}
+	case j != nil:
+		return s.againstKilling(j)
 	case m.retired:
 		return objection{} // weighed when its runner was removed
 	case !m.up && !runWasOver && now.Sub(m.created) < bootTimeout-rounding: // its tag has whole seconds
@@ -197,11 +200,20 @@ func (s *sim) againstKilling(j *job) objection {
 // waitedOut reports whether the machine could have been under one suspicion for its whole wait.
 func (s *sim) waitedOut(m *machine) bool {
 	for l := looksIdle; l < looks; l++ {
-		if s.within(endingWindow, m.last[l]) && !s.now().Before(s.earliestEnd(m, l)) {
+		if s.within(endingWindow, m.last[l]) && !s.now().Before(s.earliestEnd(m, l)) && (l != looksIdle || !s.workedLately(m)) {
 			return true
 		}
 	}
 	return false
+}
+
+// workedLately reports whether a job ended on the machine within its idle
+// timeout, where a reconciler can find it. Only one page of finished runs is read.
+func (s *sim) workedLately(m *machine) bool {
+	j := m.lastJob
+	findable := j != nil && j.run.repo == repo && !j.run.deleted && s.pageSize == fullPage &&
+		!s.within(endingWindow, m.jobEnded) && !s.within(endingWindow, j.run.attemptBegan)
+	return findable && s.within(m.wait(looksIdle)-rounding, j.Ended())
 }
 
 // earliestEnd is when the wait for a look is over, had a pass marked the machine at the first moment.

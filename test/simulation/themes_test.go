@@ -77,7 +77,7 @@ var themes = []theme{
 			}
 			s.mayRipen(m)
 		},
-		slices.Concat(lies, []string{"a job is queued", "a job is queued", "a job succeeds", "a run waits for approval", "a run waits for approval", "somebody removes a runner"}),
+		slices.Concat(lies, []string{"a job is queued", "a job is queued", "a job succeeds", "a short job comes and goes", "a run waits for approval", "a run waits for approval", "somebody removes a runner"}),
 		endingStorms, longSpans,
 	},
 	{
@@ -114,7 +114,7 @@ var themes = []theme{
 			s.adopt()
 			s.mayRipen(s.launchByAnotherTool())
 		},
-		slices.Concat(lies, []string{"a job is queued", "a job succeeds", "a machine is stopped"}),
+		slices.Concat(lies, []string{"a job is queued", "a job succeeds", "a machine is stopped", "a stopped machine is started again"}),
 		endingStorms, longSpans,
 	},
 	{

@@ -16,6 +16,8 @@ const (
 
 	otherAccount = "eu-west-1" // a region that is never read stands for one
 
+	fullPage = 100
+
 	bootTimeout    = 10 * time.Minute
 	idleTimeout    = 15 * time.Minute
 	offlineTimeout = 5 * time.Minute
@@ -68,7 +70,7 @@ func newSim(d dice, t theme) *sim {
 		Rescue:  d.percent(50),
 	}
 	s.w.AddScope(siblingRepo)
-	s.connect(oneOf(d, 100, 2))
+	s.connect(oneOf(d, fullPage, 2))
 	s.theme, s.liars = t, 30
 	s.mix = chooseEvents(d, s.theme)
 	s.tell("%s: scopes %v, regions %v, pages of %d", s.theme.name, s.opts.Scopes, s.opts.Regions, s.pageSize)

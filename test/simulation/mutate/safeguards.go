@@ -14,6 +14,8 @@ const (
 	sweep    = "reconcile/sweep.go"
 	tidy     = "reconcile/tidy.go"
 
+	schedule = "cloud/schedule.go"
+
 	facts    = "internal/evidence/facts.go"
 	gather   = "internal/evidence/observe.go"
 	observer = "internal/evidence/observer.go"
@@ -32,7 +34,8 @@ var safeguards = []safeguard{
 	guard("a shared machine outlives its run", always(decide, "s.runIsOver() && «!s.Shared()»")).in("anything"),
 	guard("a machine for many jobs outlives its first", always(facts, "{ return «!m.ManyJobs»")),
 	guard("mark, and wait", always(decide, "«!now.Before(d.due)»")),
-	guard("another suspicion restarts the wait", edit{decide, "«Reason(s.Machine.Suspect.Reason) == reason»", `(OFF && s.Machine.Suspect.Reason != "" || OLD)`}),
+	guard("another suspicion restarts the wait", edit{decide, "«Reason(mark.Reason) == reason»", `(OFF && mark.Reason != "" || OLD)`}),
+	guard("a restart restarts the wait", never(decide, "restarted := «s.Adopted()»")).in("another tool"),
 	guard("a sign of life clears the mark", never(marks, "«c.clearsMark()»")).in("own machine"),
 	guard("idle time counts from the last job", never(decide, "if «reason == Idle» {")).in("own machine"),
 	guard("offline but busy waits longer", swap(decide, "«doubt*p.OfflineTimeout»", "p.OfflineTimeout")).in("own machine"),
@@ -43,12 +46,15 @@ var safeguards = []safeguard{
 	guard("--max-terminations", skip(act, "\t«p.deferExcess()»")).in("anything"),
 	guard("a busy CPU is not quiet", never(policy, "«sample.Percent >= p.MinCPU»")).in("anything"),
 	guard("missing CPU data is not quiet", never(policy, "«from.Sub(sample.Start) > cloud.CPUPeriod»")).in("anything"),
+	guard("the calm before a job is not quiet", never(decide, "«sample.Start.Before(s.Working.Started)»")).in("anything"),
 
 	// The evidence.
 	guard("absence from a list is confirmed", edit{gather, "\t\t\t«return o.runnerByName(ctx, s, f)»", "if OFF { return nil }; OLD"}).in("own machine"),
 	guard("a runner's 404 needs a list", edit{gather, "«if err != nil && !errors.Is(err, runner.ErrNotFound)» {", "if OFF && errors.Is(err, runner.ErrNotFound) { return nil }; OLD"}).in("own machine"),
 	guard("a run's 404 needs a list", never(observer, "runner.InProgress); «err != nil»")).in("own machine"),
 	guard("a list that shifted proves nothing", never(gather, "«!roster.Whole»")).in("another tool"),
+	guard("an adopted machine's runners are listed twice", never(observer, "return «!listed»")).in("another tool"),
+	guard("finished runs are searched before an idle end", always(gather, "«marked.IsZero()»")).in("pool"),
 	guard("other runs are searched", always(gather, "if «!s.Shared()» ||")),
 	guard("a shared machine gets a full search", never(act, "c.Shared() && «!c.Spent(c.Machine)»")).in("pool"),
 	guard("named repositories are searched", skip(observe, "«s.Named = p.Scopes»")),
@@ -63,26 +69,37 @@ var safeguards = []safeguard{
 	guard("a last look before a removal", skip(act, "«p.confirm(ctx, batch)»")),
 	guard("another look after a removal", edit{act, "«var unused []*dossier»", "if OFF { return closed }; OLD"}).in("own machine"),
 	guard("stale evidence is not acted on", swap(act, "return «wallClock().Sub(c.readAt)»", "0")).in("reprieve"),
+	guard("evidence ages through a removal", edit{act, "«c.deregistered = true»", "if OFF { c.readAt = wallClock() }; OLD"}).in("reprieve"),
 	guard("a termination is not repeated on stale evidence", swap(act, "WithTimeout(ctx, «left»)", "time.Hour")).in("reprieve"),
 	guard("tags are read again with the rest", skip(observe, "«*c.Machine = m»")).in("reprieve"),
 	guard("tags that cannot be read again end nothing", never(observe, "unread[c.Machine.ID]; «err != nil»")).in("reprieve"),
 
+	// Schedules.
+	guard("a missing schedule is added", skip(passes, "«p.addSchedules(ctx)»")).in("schedule"),
+	guard("a schedule starts from fresh tags", edit{tidy, "«p.rereadEC2(ctx, []*dossier{c})»", "p.rereadEC2(ctx, mutateTo(OFF, nil, []*dossier{c}))"}).in("schedule"),
+	guard("a schedule follows that reading at once", swap(tidy, "WithTimeout(ctx, «evidenceLife»)", "100*evidenceLife")).in("schedule"),
+	guard("a new schedule follows a late extend", always(schedule, "«!found[0].Deadline.After(covered)»")).in("schedule"),
+	guard("a schedule that was left half made is mended", skip(schedule, "«covered = time.Time{}»")).in("schedule"),
+	guard("a schedule is never brought back", swap(schedule, "«max(old, at)»", "at")).in("schedule"),
+	guard("a schedule stays until its machine has ended", edit{tidy, "return «c.ended» })", "(OFF && c.err != nil || OLD)"}).in("schedule"),
+
 	// What is not ours.
-	guard("another scope is left alone", swap(observe, "\tif i < 0 || !m.Managed() {\n\t\treturn «runner.Scope{}», false", "p.Scopes[0]"),
-		never(observe, "case «!ours»:")),
-	guard("a later format is left alone", never(observe, "case «!m.Managed()»:"), never(observe, "i < 0 || «!m.Managed()»")),
+	guard("another scope is left alone", swap(observe, "\tif i < 0 || !m.Managed() {\n\t\treturn «runner.Scope{}», false", "p.Scopes[0]")),
+	guard("a later format is left alone", never(observe, "i < 0 || «!m.Managed()»")),
 	guard("an adopted machine ends only on proof", never(decide, "case «s.Adopted()» && s.Unknown == nil")).in("another tool"),
 	guard("a stopped adopted machine is kept", never(decide, "cloud.Stopped && «s.Adopted()»")).in("another tool"),
 	guard("people's runners are left alone", never(sweep, "«!ourName»")),
 	guard("an online registration stays", never(sweep, "!ourName || «r.Online()»"), never(sweep, "!found || «r.Online()»")).in("another account"),
 	guard("a live machine's registration stays", never(sweep, "«!m.Gone()» {\n\t\t\treturn")),
 	guard("a new registration stays", never(sweep, "«age <= patience»")).in("another account"),
-	guard("a registration stays while a region is unread", never(sweep, "«!p.sawAllOfEC2»")),
+	guard("a registration stays while a region is unread", never(sweep, "«p.report.Partial»")),
 	guard("a registration with a job stays", never(sweep, "«p.mayBeInUse(ctx, scope, r)»")).in("another account"),
 
 	guard("a dry run terminates nothing", never(act, "if «p.DryRun» {\n\t\torders")),
 	guard("a dry run removes no online runner", never(act, "«p.DryRun» || !c.couldTakeAJob()")),
 	guard("a dry run marks nothing", never(marks, "«p.DryRun»")),
+	guard("a dry run schedules nothing", never(tidy, "«p.DryRun» || p.SchedulerRole")).in("schedule"),
+	guard("a dry run unschedules nothing", always(tidy, "if «!p.DryRun» {")).in("schedule"),
 	guard("a dry run tidies nothing", never(tidy, "«p.DryRun» || c.deregistered")),
 	guard("a dry run sweeps nothing", always(sweep, "«!p.DryRun»")),
 	guard("a dry run re-runs nothing", never(retry, "«p.DryRun»")).in("jobs that fail"),
@@ -94,7 +111,7 @@ var safeguards = []safeguard{
 	guard("a spent machine ends, whatever busy says", never(decide, "«s.Spent(m)»")).in("own machine"),
 	guard("a machine ends with its run", never(decide, "case «s.runIsOver()»")),
 	guard("a drained machine ends", never(decide, "«!m.Drain.IsZero()»")).in("own machine"),
-	guard("a mark from the future is none", always(decide, "«!s.Machine.Suspect.Since.After(now)»")).in("own machine"),
+	guard("a mark from the future is none", always(decide, "«!mark.Since.After(now)»")).in("own machine"),
 	guard("a mark is written once", always(marks, "«!c.markedAs(reason, p.now())»")),
 	guard("an adopted machine is tagged before its runners go", never(act, "if «c.Adopted()» && !c.Retired()")).in("another tool"),
 	guard("dead registrations are swept", skip(passes, "«p.sweep(ctx)»")),
@@ -103,7 +120,9 @@ var safeguards = []safeguard{
 	guard("lost jobs are retried", skip(passes, "«p.retryLostJobs(ctx)»")).in("jobs that fail"),
 	guard("no retry after a cancel", never(retry, "«run.Conclusion == runner.Cancelled»")).in("jobs that fail"),
 	guard("no retry after stop", never(retry, "«m.Ended == ending.Stop»")).in("jobs that fail"),
-	guard("no retry after a termination by hand", never(retry, "«cause == CauseTerminated»")).in("jobs that fail"),
+	guard("no retry after a termination by hand", never(retry, "«terminatedByHand(m)»")).in("jobs that fail"),
+	guard("a stop's reason is not overwritten", never(act, "|| «p.mayHaveBeenStopped(c)»")).in("jobs that fail"),
+	guard("a machine is read again before a retry", never(retry, "«!m.Gone()»")).in("jobs that fail"),
 	guard("no retry beside a job that was stopped", never(retry, "if «f.onPurpose» {")).in("jobs that fail"),
 	guard("no retry after the job's own failure", never(retry, "case «annotated == runner.OwnFailure»:")).in("jobs that fail"),
 	guard("no retry for lack of memory", never(retry, "«m.OnOOM == \"\"»")).in("jobs that fail"),
@@ -118,7 +137,7 @@ var safeguards = []safeguard{
 	guard("rescues are bounded", never(rescue, "«v.Attempt > maxRescuedAttempt»")).in("no machine"),
 	guard("no rescue beside a working job", never(rescue, "«job.Status == runner.InProgress»")).in("no machine"),
 	guard("a cancel follows its last look at once", swap(rescue, "WithTimeout(ctx, «rerunWindow»)", "time.Hour")).in("no machine"),
-	guard("no rescue while a region is unread", never(stranded, "«!p.sawAllOfEC2»")).in("no machine"),
+	guard("no rescue while a region is unread", never(stranded, "«p.report.Partial»")).in("no machine"),
 	guard("no rescue while a machine is coming", never(stranded, "«slices.ContainsFunc(x.machines[label], x.alive)»")).in("no machine"),
 	guard("no rescue of a job newer than the inventory", swap(stranded, "«x.asOf».Sub", "now")).in("no machine"),
 }

@@ -160,6 +160,8 @@ func (s *sim) beforeCall(c sandbox.Call) {
 		r.check = s.judge(r.pass, c)
 	case c.Service == sandbox.GitHub:
 		r.pass.lastRead = s.now()
+	case c.Op == "GetSchedule":
+		r.pass.lastSchedule, _ = s.machineScheduledBy(c).Schedule()
 	}
 }
 

@@ -23,12 +23,13 @@ type pass struct {
 	kill    context.CancelFunc
 	done    chan reconcile.Report
 
-	began     time.Time
-	frozenTil time.Time
-	lastRead  time.Time // of GitHub
-	ended     int       // machines, on GitHub's word
-	troubled  bool      // by a fault, an event or another pass
-	awsFailed bool
+	began        time.Time
+	frozenTil    time.Time
+	lastRead     time.Time        // of GitHub
+	lastSchedule sandbox.Schedule // as it was read
+	ended        int              // machines, on GitHub's word
+	troubled     bool             // by a fault, an event or another pass
+	awsFailed    bool
 }
 
 // weather is what goes wrong with the calls of one pass.

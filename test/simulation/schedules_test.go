@@ -25,22 +25,30 @@ func (m *machine) scheduledEarly() bool {
 	return exists && schedule.At.Before(m.deadline)
 }
 
-func (s *sim) judgeSchedule(p *pass, c sandbox.Call) func(sandbox.Call) {
+func (s *sim) machineScheduledBy(c sandbox.Call) *machine {
 	i := slices.IndexFunc(s.machines, func(m *machine) bool { return m.Tag(cloud.TagRunner) == c.Targets[0] })
-	if i < 0 || !s.machines[i].ours() {
+	if i < 0 {
+		return nil
+	}
+	return s.machines[i]
+}
+
+func (s *sim) judgeSchedule(p *pass, c sandbox.Call) func(sandbox.Call) {
+	m := s.machineScheduledBy(c)
+	if m == nil || !m.ours() {
 		s.broke(foreignIsLeft, "%s names %s", c.Op, c.Targets[0])
 		return nil
 	}
-	m := s.machines[i]
 	live := !m.Ended()
 	return func(c sandbox.Call) {
+		written, _ := m.Schedule()
 		switch {
 		case c.Status != http.StatusOK || !live:
 		case c.Op == "DeleteSchedule":
 			s.broke(schedulesHold, "%v is still running, and has lost its schedule", m)
 		case !m.scheduledEarly():
 			s.saw("schedule: written")
-		case !s.within(endingWindow, m.reprieved):
+		case !s.within(endingWindow, m.reprieved), c.Op == "UpdateSchedule" && written.At.Before(p.lastSchedule.At):
 			s.broke(workIsSafe, "%v is scheduled to end before its deadline", m)
 		case c.Op == "UpdateSchedule":
 			s.saw(lateMove)

@@ -97,12 +97,12 @@ var themes = []theme{
 		"a machine without a schedule",
 		func(s *sim) {
 			s.opts.SchedulerRole = schedulerRole
-			s.ambushes = map[string][]string{"CreateSchedule": reprieves, "UpdateSchedule": reprieves}
+			s.ambushes = map[string][]string{"CreateSchedule": reprieves, "GetSchedule": reprieves, "UpdateSchedule": reprieves}
 			s.queueFor(s.launch(launch{scope: repo, run: s.newRun(repo)}))
 		},
 		slices.Concat(reprieves, []string{"a pool machine starts", "a guest hangs", "queued jobs start"}),
 		[]storm{
-			{frozen, "DescribeInstances", 1}, {frozen, "ListRunners", 0}, {killed, "DescribeInstances", 2}, {killed, "GetSchedule", 0},
+			{frozen, "DescribeInstances", 1}, {frozen, "DescribeInstances", 1}, {frozen, "ListRunners", 0}, {killed, "DescribeInstances", 2}, {killed, "GetSchedule", 0},
 			{outage, "UpdateSchedule", 0}, {outage, "TerminateInstances", 0}, {stormy, "CreateSchedule", 0},
 		},
 		[]int{20, 70, 130, 610},

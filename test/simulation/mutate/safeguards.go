@@ -84,7 +84,7 @@ var safeguards = []safeguard{
 	guard("a schedule stays until its machine has ended", edit{tidy, "return «c.ended» })", "(OFF && c.err != nil || OLD)"}).in("schedule"),
 
 	// What is not ours.
-	guard("another scope is left alone", swap(observe, "\tif i < 0 || !m.Managed() {\n\t\treturn «runner.Scope{}», false", "p.Scopes[0]")),
+	guard("another scope is left alone", edit{observe, "return «runner.Scope{}, false»", "mutateTo(OFF, p.Scopes[0], runner.Scope{}), OFF && m.Managed()"}),
 	guard("a later format is left alone", never(observe, "i < 0 || «!m.Managed()»")),
 	guard("an adopted machine ends only on proof", never(decide, "case «s.Adopted()» && s.Unknown == nil")).in("another tool"),
 	guard("a stopped adopted machine is kept", never(decide, "cloud.Stopped && «s.Adopted()»")).in("another tool"),

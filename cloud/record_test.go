@@ -12,20 +12,13 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
+	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 )
 
 func newAccount(t *testing.T) (*sandbox.World, *cloud.Client) {
 	t.Helper()
-	w := sandbox.New(sandbox.Options{})
-	if err := w.Listen(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(w.Close)
-	clients, err := connect.Loopback(w)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return w, clients.Cloud
+	w := sandboxtest.Listen(t, sandbox.Options{})
+	return w, sandboxtest.Connect(t, w).Cloud
 }
 
 func readBack(t *testing.T, c *cloud.Client, instance *sandbox.Instance) cloud.Machine {

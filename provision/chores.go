@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/pace"
 )
 
 const (
@@ -31,7 +32,7 @@ func (s *starter) schedule(ctx context.Context, m cloud.Machine) {
 			s.warn("%s may have no schedule, so if it hangs only `runnerctl reconcile` ends it: %v", m.ID, err)
 			return
 		}
-		if pause(ctx, time.Duration(try)*time.Second) != nil {
+		if pace.Pause(ctx, time.Duration(try)*time.Second) != nil {
 			return
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/console"
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
 )
 
@@ -39,7 +40,7 @@ func (s *starter) endedEarly(ctx context.Context, m cloud.Machine) error {
 		return &BootError{InstanceID: m.ID, Cause: "was ended " + how + " before its runner came online"}
 	}
 	text, err := s.readConsole(ctx, m)
-	for try := 1; try < consoleTries && err == nil && console.Parse(text).Reason == "" && pause(ctx, consolePause) == nil; try++ {
+	for try := 1; try < consoleTries && err == nil && console.Parse(text).Reason == "" && pace.Pause(ctx, consolePause) == nil; try++ {
 		text, err = s.readConsole(ctx, m)
 	}
 	what := "powered off before its runner came online"

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
 )
 
@@ -51,7 +52,7 @@ func (s *starter) provide(ctx context.Context) (Started, error) {
 			return Started{}, s.noMachine(causes, hopeful)
 		}
 		s.phase("no capacity in any placement; trying again in %s, for up to %s", report.Span(min(backOff, left)), report.Span(left))
-		if err := pause(ctx, min(backOff, left)); err != nil {
+		if err := pace.Pause(ctx, min(backOff, left)); err != nil {
 			return Started{}, err
 		}
 	}
@@ -104,7 +105,7 @@ func (k *seeker) recover(ctx context.Context, err error) error {
 		return nil
 	case isRefusal && k.throttles < maxThrottles:
 		k.throttles++
-		return pause(ctx, time.Duration(k.throttles)*time.Second)
+		return pace.Pause(ctx, time.Duration(k.throttles)*time.Second)
 	case isRefusal:
 		return fmt.Errorf("EC2 keeps throttling launches in %s (%w): try again later, or start fewer machines at once", refused.of.Region, err)
 	case isDoubt && k.doubts < maxDoubts:

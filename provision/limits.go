@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
 )
 
@@ -33,7 +33,7 @@ func (s *starter) affordable(ctx context.Context, candidates []candidate, f *fin
 		}
 	}
 	prices, errs := make([]float64, len(offers)), make([]error, len(offers))
-	evidence.Each(len(offers), func(i int) { prices[i], errs[i] = s.aws.Price(ctx, offers[i]) })
+	pace.Each(len(offers), func(i int) { prices[i], errs[i] = s.aws.Price(ctx, offers[i]) })
 
 	return slices.DeleteFunc(candidates, func(c candidate) bool {
 		switch i := slices.Index(offers, pricedAs(c.Offer)); {

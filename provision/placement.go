@@ -66,7 +66,7 @@ func (s *starter) findCandidates(ctx context.Context) ([]candidate, []error) {
 	case len(candidates) == 0:
 		return nil, slices.Concat(f.mistakes, f.obstacles)
 	}
-	for _, err := range distinct(f.obstacles) {
+	for _, err := range obstacles(f.obstacles) {
 		s.warn("some placements are left out: %v", err)
 	}
 	for _, err := range f.gaps {

@@ -46,7 +46,7 @@ func Check(ctx context.Context, opts StartOptions) ([]Placement, []error) {
 		problems = append(problems, s.checkRoom(ctx, s.opts.Count))
 	}
 	_, err := engine.wait()
-	return placements, distinct(append(problems, err))
+	return placements, obstacles(append(problems, err))
 }
 
 // makePlan asks GitHub and each region at once, and returns all that is wrong.
@@ -75,7 +75,7 @@ func (s *starter) makePlan(ctx context.Context) []error {
 	}
 	s.plan.candidates, s.plan.shape = candidates, s.opts.shape()
 	s.warnOfSettings()
-	return distinct(append(problems, accessErr, groupErr, s.checkSwap(), s.checkUserData()))
+	return obstacles(append(problems, accessErr, groupErr, s.checkSwap(), s.checkUserData()))
 }
 
 func (s *starter) findDownload(ctx context.Context, arch cloud.Arch) (err error) {
@@ -140,17 +140,11 @@ func (s *starter) warnOfSettings() {
 	}
 }
 
-// distinct leaves one error for each cause. Without credentials, every call to
-// AWS fails in words of its own.
-func distinct(errs []error) []error {
-	var kept []error
-	for _, err := range errs {
-		same := func(other error) bool {
-			return other.Error() == err.Error() || cloud.NeedsCredentials(other) && cloud.NeedsCredentials(err)
-		}
-		if err != nil && !slices.ContainsFunc(kept, same) {
-			kept = append(kept, blameAccess(err))
-		}
+// obstacles readies the errors of a launch's checks for the user.
+func obstacles(errs []error) []error {
+	errs = distinct(errs)
+	for i, err := range errs {
+		errs[i] = blameAccess(err)
 	}
-	return kept
+	return errs
 }

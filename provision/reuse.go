@@ -12,6 +12,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -113,7 +114,7 @@ func (s *starter) claim(ctx context.Context, machines []cloud.Machine) []cloud.M
 			ids = append(ids, m.ID)
 		}
 	}
-	if pause(ctx, claimSettle) != nil {
+	if pace.Pause(ctx, claimSettle) != nil {
 		return nil
 	}
 	fresh, err := s.aws.Find(ctx, s.opts.Regions, ids)

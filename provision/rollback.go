@@ -11,7 +11,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/ending"
-	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -33,7 +33,7 @@ func outlive(parent, signal context.Context, by time.Duration) (context.Context,
 		defer cancel()
 		select {
 		case <-signal.Done():
-			_ = pause(ctx, by) // either way, it is over
+			_ = pace.Pause(ctx, by) // either way, it is over
 		case <-ctx.Done():
 		}
 	}()
@@ -90,7 +90,7 @@ func (u *undoing) run(ctx context.Context, tries int) {
 
 	for try := 1; ; try++ {
 		u.terminate(ctx, seen)
-		if try == tries || !slices.ContainsFunc(u.open, unaccounted) || pause(ctx, latePause) != nil {
+		if try == tries || !slices.ContainsFunc(u.open, unaccounted) || pace.Pause(ctx, latePause) != nil {
 			break
 		}
 		seen = u.find(ctx)
@@ -180,7 +180,7 @@ func (u *undoing) deregister(ctx context.Context, tickets []*ticket, spareBusy b
 	ctx, done := u.step(ctx)
 	defer done()
 	errs := make([]error, len(tickets))
-	evidence.Each(len(tickets), func(i int) {
+	pace.Each(len(tickets), func(i int) {
 		if id := tickets[i].jit.RunnerID; id == 0 {
 			errs[i] = u.github.RemoveNamed(ctx, u.opts.Scope, tickets[i].name)
 		} else if err := u.github.Remove(ctx, u.opts.Scope, id); !errors.Is(err, runner.ErrNotFound) {
@@ -224,7 +224,7 @@ func (u *undoing) unschedule(ctx context.Context) {
 	if u.opts.SchedulerRole == "" {
 		return
 	}
-	evidence.Each(len(u.open), func(i int) {
+	pace.Each(len(u.open), func(i int) {
 		if m := u.open[i].machine; m.Gone() {
 			m.Schedule = m.Runner
 			u.passOver(ctx, u.aws.RemoveSchedule(ctx, m)) // one that stays fires at nothing, and deletes itself

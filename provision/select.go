@@ -2,7 +2,6 @@ package provision
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -92,13 +91,17 @@ func (found *selected) live() []cloud.Machine {
 	return slices.DeleteFunc(slices.Clone(found.machines), func(m cloud.Machine) bool { return m.Gone() })
 }
 
-// joinOnce joins errors, leaving out those that repeat an earlier one's words.
-func joinOnce(errs []error) error {
-	var distinct []error
+// distinct leaves one error for each cause. Without credentials, every call to
+// AWS fails in words of its own.
+func distinct(errs []error) []error {
+	var kept []error
 	for _, err := range errs {
-		if err != nil && !slices.ContainsFunc(distinct, func(seen error) bool { return seen.Error() == err.Error() }) {
-			distinct = append(distinct, err)
+		same := func(other error) bool {
+			return other.Error() == err.Error() || cloud.NeedsCredentials(other) && cloud.NeedsCredentials(err)
+		}
+		if err != nil && !slices.ContainsFunc(kept, same) {
+			kept = append(kept, err)
 		}
 	}
-	return errors.Join(distinct...)
+	return kept
 }

@@ -174,11 +174,3 @@ func (s *starter) hide(secret string) {
 }
 
 func (s *starter) wanted() string { return report.Count(s.opts.Count, "machine") }
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err()
-}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/terraform"
 )
@@ -27,7 +28,7 @@ func (w *waiter) Launch(ctx context.Context, spec cloud.Spec) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := pause(ctx, w.wait); err != nil {
+	if err := pace.Pause(ctx, w.wait); err != nil {
 		return "", err
 	}
 	w.finished.Store(true)
@@ -108,7 +109,7 @@ func TestRollbackEndsEveryMachineThatARepeatedCallMade(t *testing.T) {
 
 func TestAnEngineThatHangsIsGivenUp(t *testing.T) {
 	inSandbox(t, func(_ *testing.T, r *rig) {
-		r.engine = launchFunc(func(ctx context.Context, _ cloud.Spec) (string, error) { return "", pause(ctx, 24*time.Hour) })
+		r.engine = launchFunc(func(ctx context.Context, _ cloud.Spec) (string, error) { return "", pace.Pause(ctx, 24*time.Hour) })
 		_, _ = r.fail("made no machine in 2m")
 	})
 }

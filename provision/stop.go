@@ -12,6 +12,7 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -80,7 +81,7 @@ func Stop(ctx context.Context, opts StopOptions) (StopResult, error) {
 			result.Notes = append(result.Notes, fmt.Sprintf("%s is ended, but: %v", t.Machine.ID, t.untidy))
 		}
 	}
-	return result, joinOnce(errs)
+	return result, errors.Join(distinct(errs)...)
 }
 
 type stopper struct {
@@ -107,7 +108,7 @@ func (s *stopper) judge(ctx context.Context, machines []cloud.Machine) {
 	for i, facts := range evidence.NewObserver(s.GitHub).Examine(reading, subjects) {
 		s.targets = append(s.targets, &stopTarget{Subject: subjects[i], Facts: facts, result: Stopped{Machine: machines[i]}})
 	}
-	evidence.Each(len(s.targets), func(i int) {
+	pace.Each(len(s.targets), func(i int) {
 		t := s.targets[i]
 		if t.Machine.Gone() {
 			t.result.Detail = "it had ended already"
@@ -207,7 +208,7 @@ func (s *stopper) terminate(ctx context.Context) {
 
 // tidy removes what ended machines leave behind, those that ended themselves too.
 func (s *stopper) tidy(ctx context.Context) {
-	evidence.Each(len(s.targets), func(i int) {
+	pace.Each(len(s.targets), func(i int) {
 		if t := s.targets[i]; !t.result.Spared && t.result.Err == nil {
 			t.untidy = errors.Join(s.deregister(ctx, t), s.Cloud.RemoveSchedule(ctx, *t.Machine))
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
+	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 	"github.com/runnerctl/runnerctl/provision"
 )
 
@@ -15,19 +16,13 @@ import (
 func BenchmarkStop(b *testing.B) {
 	for _, latency := range []time.Duration{0, 50 * time.Millisecond} {
 		b.Run(fmt.Sprintf("latency=%s", latency), func(b *testing.B) {
-			w := sandbox.New(sandbox.Options{Latency: latency})
-			if err := w.Listen(); err != nil {
-				b.Fatal(err)
-			}
-			defer w.Close()
+			w := sandboxtest.Listen(b, sandbox.Options{Latency: latency})
 			for b.Loop() {
 				m := w.AddMachine(sandbox.MachineSpec{Run: w.AddRun(sandbox.RunSpec{})})
 				m.AddSchedule(m.Runner().Name, w.Now().Add(time.Hour))
-				clients, err := connect.Loopback(w)
-				if err == nil {
-					selection := provision.Selection{Scope: connect.Repo, Regions: []string{connect.Region}, Label: m.Tag("runnerctl:label")}
-					_, err = provision.Stop(b.Context(), provision.StopOptions{GitHub: clients.GitHub, Cloud: clients.Cloud, Selection: selection})
-				}
+				clients := sandboxtest.Connect(b, w)
+				selection := provision.Selection{Scope: connect.Repo, Regions: []string{connect.Region}, Label: m.Tag("runnerctl:label")}
+				_, err := provision.Stop(b.Context(), provision.StopOptions{GitHub: clients.GitHub, Cloud: clients.Cloud, Selection: selection})
 				if err != nil || !m.Ended() {
 					b.Fatalf("ended: %v; error: %v", m.Ended(), err)
 				}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
+	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 	"github.com/runnerctl/runnerctl/provision"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -23,16 +24,8 @@ type fleet struct {
 func newFleet(t *testing.T) fleet {
 	t.Helper()
 	t.Parallel()
-	w := sandbox.New(sandbox.Options{})
-	if err := w.Listen(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(w.Close)
-	clients, err := connect.Loopback(w)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return fleet{w, clients, t, w.AddRun(sandbox.RunSpec{})}
+	w := sandboxtest.Listen(t, sandbox.Options{})
+	return fleet{w, sandboxtest.Connect(t, w), t, w.AddRun(sandbox.RunSpec{})}
 }
 
 func (f fleet) add(spec sandbox.MachineSpec) *sandbox.Instance {

@@ -63,7 +63,7 @@ func (s *starter) survey(ctx context.Context, region string) *survey {
 		}
 	})
 	calls.Wait()
-	v.errs = distinct([]error{machineErr, subnetErr, groupsErr})
+	v.errs = obstacles([]error{machineErr, subnetErr, groupsErr})
 	return v
 }
 

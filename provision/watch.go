@@ -10,6 +10,7 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/console"
 	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -82,7 +83,7 @@ func (w *watcher) run(ctx context.Context) (stop func()) {
 	// Each poll returns how long after its own start the next is due.
 	loop := func(wait time.Duration, poll func(context.Context) time.Duration) {
 		loops.Go(func() {
-			for pause(ctx, wait) == nil {
+			for pace.Pause(ctx, wait) == nil {
 				began := time.Now()
 				wait = max(poll(ctx)-time.Since(began), callSpace)
 			}
@@ -121,7 +122,7 @@ func (w *watcher) pollRunners(ctx context.Context) time.Duration {
 			return settled
 		})
 	}
-	evidence.Each(len(names), func(i int) {
+	pace.Each(len(names), func(i int) {
 		r, found, err := w.github.RunnerNamed(ctx, w.opts.Scope, names[i])
 		tell(names[i], sighting{r, found, err})
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
+	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 	"github.com/runnerctl/runnerctl/reconcile"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -37,11 +38,7 @@ func sceneOf(t *testing.T, w *sandbox.World, clients func() (connect.Clients, er
 func newScene(t *testing.T) *scene {
 	t.Helper()
 	t.Parallel()
-	w := sandbox.New(sandbox.Options{})
-	if err := w.Listen(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(w.Close)
+	w := sandboxtest.Listen(t, sandbox.Options{})
 	return sceneOf(t, w, func() (connect.Clients, error) { return connect.Loopback(w) })
 }
 

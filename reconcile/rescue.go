@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -91,10 +92,8 @@ func (p *pass) awaitCancel(ctx context.Context, v *RunVerdict) (runner.Run, erro
 		if err == nil && (run.Status == runner.Completed || run.Attempt != v.Attempt) {
 			return run, nil
 		}
-		select {
-		case <-ctx.Done():
+		if pace.Pause(ctx, cancelPoll) != nil {
 			return run, errors.Join(err, fmt.Errorf("it had not finished after %s", report.Span(cancelTimeout)))
-		case <-time.After(cancelPoll):
 		}
 	}
 }

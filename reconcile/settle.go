@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/runnerctl/runnerctl/internal/pace"
 )
 
 // settlePoll is the longest pause between two passes of Settle, so that a
@@ -35,11 +37,9 @@ func (r *Reconciler) Settle(ctx context.Context, report Report, waiting func(mar
 			told = len(dues)
 			waiting(told, due)
 		}
-		select {
-		case <-ctx.Done():
-			report.problem(ctx.Err())
+		if err := pace.Pause(ctx, min(max(due.Sub(r.opts.Cloud.Now()), time.Second), settlePoll)); err != nil {
+			report.problem(err)
 			return report
-		case <-time.After(min(max(due.Sub(r.opts.Cloud.Now()), time.Second), settlePoll)):
 		}
 		next := *r
 		next.opts.Policy.MaxTerminations -= report.capped()

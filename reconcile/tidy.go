@@ -8,6 +8,7 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -46,7 +47,7 @@ func (p *pass) addSchedule(ctx context.Context, c *dossier) error {
 func (p *pass) tidyAfterEnded(ctx context.Context) {
 	ended := p.where(func(c *dossier) bool { return c.ended })
 	errs := make([]error, len(ended))
-	evidence.Each(len(ended), func(i int) {
+	pace.Each(len(ended), func(i int) {
 		c := ended[i]
 		var err error
 		if c.cause, _, err = p.postmortem(ctx, c.snapshot); c.reason == Expired {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/google/go-github/v57/github"
+
+	"github.com/runnerctl/runnerctl/internal/pace"
 )
 
 const (
@@ -96,7 +98,7 @@ func (s *session) do(ctx context.Context, what call, send request) error {
 		if until.After(patience) {
 			return what.failed(&RateLimitError{Reset: until})
 		}
-		if err := sleep(ctx, time.Until(until)); err != nil {
+		if err := pace.Pause(ctx, time.Until(until)); err != nil {
 			return what.failed(err)
 		}
 
@@ -111,7 +113,7 @@ func (s *session) do(ctx context.Context, what call, send request) error {
 			continue
 		}
 		passing := resp == nil || resp.StatusCode >= http.StatusInternalServerError || resp.StatusCode == http.StatusOK
-		if !passing || !what.repeatable || failures == len(retryPauses) || sleep(ctx, retryPauses[failures]) != nil {
+		if !passing || !what.repeatable || failures == len(retryPauses) || pace.Pause(ctx, retryPauses[failures]) != nil {
 			return what.failed(err)
 		}
 		failures++
@@ -176,14 +178,4 @@ func untilReset(resp *http.Response, reset time.Time) time.Duration {
 		return reset.Sub(date) + resetMargin
 	}
 	return time.Until(reset) + resetMargin
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(d):
-		}
-	}
-	return ctx.Err()
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -23,16 +24,6 @@ var (
 	repo = runner.NewScope("github.com", "Acme", "ML")
 	org  = runner.NewScope("github.com", "acme", "")
 )
-
-func listen(t *testing.T, opts sandbox.Options) *sandbox.World {
-	t.Helper()
-	w := sandbox.New(opts)
-	if err := w.Listen(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(w.Close)
-	return w
-}
 
 func client(t *testing.T, opts runner.Options) *runner.Client {
 	t.Helper()
@@ -45,7 +36,7 @@ func client(t *testing.T, opts runner.Options) *runner.Client {
 
 func withToken(t *testing.T, opts sandbox.Options) (*sandbox.World, *runner.Client) {
 	t.Helper()
-	w := listen(t, opts)
+	w := sandboxtest.Listen(t, opts)
 	return w, client(t, runner.Options{APIURL: w.GitHubURL(), Token: sandbox.Token})
 }
 
@@ -70,7 +61,7 @@ func TestAnAppFindsItsInstallationOnAnEnterpriseServer(t *testing.T) {
 		t.Fatal(err)
 	}
 	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})
-	w := listen(t, sandbox.Options{AppID: 7, AppKey: &key.PublicKey, APIPrefix: "/api/v3"})
+	w := sandboxtest.Listen(t, sandbox.Options{AppID: 7, AppKey: &key.PublicKey, APIPrefix: "/api/v3"})
 	id := w.AddRunner(sandbox.RunnerSpec{}).ID
 	app := func(id int64) *runner.Client {
 		return client(t, runner.Options{APIURL: w.GitHubURL() + "/", AppID: id, AppKey: keyPEM})

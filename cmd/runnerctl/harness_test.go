@@ -10,17 +10,14 @@ import (
 	"testing"
 
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 )
 
 // newWorld starts a sandbox, and gives the test an environment that reaches
 // it and nothing else, even on a developer's laptop or inside a workflow.
 func newWorld(t *testing.T, opts sandbox.Options) *sandbox.World {
 	t.Helper()
-	w := sandbox.New(opts)
-	if err := w.Listen(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(w.Close)
+	w := sandboxtest.Listen(t, opts)
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
 		for _, prefix := range []string{"AWS_", "GITHUB_", "GH_", "RUNNER_", "RUNNERCTL_"} {

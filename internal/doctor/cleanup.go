@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/examples"
-	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -28,7 +28,7 @@ const (
 func (o Options) cleanup(ctx context.Context, workflows []runner.Workflow) []Check {
 	workflows = slices.DeleteFunc(workflows, func(w runner.Workflow) bool { return path.Dir(w.Path) != ".github/workflows" })
 	texts, errs := make([]string, len(workflows)), make([]error, len(workflows))
-	evidence.Each(len(workflows), func(i int) { texts[i], errs[i] = o.GitHub.WorkflowText(ctx, o.Repo, workflows[i]) })
+	pace.Each(len(workflows), func(i int) { texts[i], errs[i] = o.GitHub.WorkflowText(ctx, o.Repo, workflows[i]) })
 
 	var (
 		checks []Check

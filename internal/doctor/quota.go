@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/provision"
 )
 
@@ -19,7 +19,7 @@ func (o Options) quotas(ctx context.Context) []Check {
 		return []Check{Unchecked.of(quotaCheck, "not looked at: a reservation was counted against it when it was made")}
 	}
 	byRegion := make([][]Check, len(o.Regions))
-	evidence.Each(len(o.Regions), func(i int) { byRegion[i] = o.quotasIn(ctx, o.Regions[i]) })
+	pace.Each(len(o.Regions), func(i int) { byRegion[i] = o.quotasIn(ctx, o.Regions[i]) })
 	checks := slices.Compact(slices.Concat(byRegion...))
 	if len(checks) == 0 {
 		return notReached("an instance type that the region has", quotaCheck)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -24,7 +25,7 @@ func (o *Observer) Survey(ctx context.Context, subjects []Subject) []Facts {
 	for _, s := range subjects {
 		scopes, repos = appendNew(scopes, s.Scopes...), appendNew(repos, s.repos(s.Scopes)...)
 	}
-	Each(len(scopes)+len(repos), func(i int) {
+	pace.Each(len(scopes)+len(repos), func(i int) {
 		// Failures are remembered, and reach the facts of the machines that they concern.
 		if i < len(scopes) {
 			_, _ = o.Roster(ctx, scopes[i])
@@ -42,7 +43,7 @@ func (o *Observer) Examine(ctx context.Context, subjects []Subject) []Facts {
 
 func gather(subjects []Subject, read func(Subject, *Facts) error) []Facts {
 	facts := make([]Facts, len(subjects))
-	Each(len(subjects), func(i int) { facts[i].Unknown = read(subjects[i], &facts[i]) })
+	pace.Each(len(subjects), func(i int) { facts[i].Unknown = read(subjects[i], &facts[i]) })
 	return facts
 }
 

@@ -7,11 +7,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/runner"
 )
-
-// width is how many calls run at once. GitHub allows 100 for all who share a token.
-const width = 24
 
 // Observer is one reading of GitHub: it asks each question once and remembers
 // the answer, or the failure. For fresher evidence, make another.
@@ -29,7 +27,7 @@ type Observer struct {
 
 // NewObserver returns an Observer that has read nothing yet.
 func NewObserver(github *runner.Client) *Observer {
-	return &Observer{github: github, slots: make(chan struct{}, width)}
+	return &Observer{github: github, slots: make(chan struct{}, pace.Width)}
 }
 
 // Roster is a scope's runners.
@@ -91,7 +89,7 @@ func (o *Observer) Active(ctx context.Context, repo runner.Scope) (map[int64]run
 // listRuns adds the runs that have one of the statuses to found.
 func (o *Observer) listRuns(ctx context.Context, repo runner.Scope, found map[int64]runner.Run, statuses ...runner.Status) (whole bool, err error) {
 	lists, errs := make([]runner.Listing[runner.Run], len(statuses)), make([]error, len(statuses))
-	Each(len(statuses), func(i int) {
+	pace.Each(len(statuses), func(i int) {
 		defer o.slot()()
 		lists[i], errs[i] = o.github.Runs(ctx, repo, statuses[i])
 	})
@@ -142,7 +140,7 @@ func (o *Observer) jobsOf(ctx context.Context, repo runner.Scope, runs map[int64
 		refs = append(refs, runner.RunRef{Repo: repo, ID: id})
 	}
 	jobs, errs := make([][]runner.Job, len(refs)), make([]error, len(refs))
-	Each(len(refs), func(i int) { jobs[i], errs[i] = o.Jobs(ctx, refs[i]) })
+	pace.Each(len(refs), func(i int) { jobs[i], errs[i] = o.Jobs(ctx, refs[i]) })
 	return slices.Concat(jobs...), firstError(errs)
 }
 
@@ -150,24 +148,6 @@ func (o *Observer) jobsOf(ctx context.Context, repo runner.Scope, runs map[int64
 func (o *Observer) slot() (release func()) {
 	o.slots <- struct{}{}
 	return func() { <-o.slots }
-}
-
-// Each calls do for 0 to n-1, a bounded number at a time, and waits for all.
-func Each(n int, do func(i int)) {
-	next := make(chan int)
-	var workers sync.WaitGroup
-	for range min(n, width) {
-		workers.Go(func() {
-			for i := range next {
-				do(i)
-			}
-		})
-	}
-	for i := range n {
-		next <- i
-	}
-	close(next)
-	workers.Wait()
 }
 
 func firstError(errs []error) error {

@@ -88,6 +88,14 @@ func TestStartTakesAnotherToolsInputsAsPeopleTypeThem(t *testing.T) {
 	}
 }
 
+func TestDisksThatAnImageMarksToBeKeptGoWithTheMachine(t *testing.T) {
+	w := launchWorld(t)
+	invoke(t, exitDone, "start", "--image", w.AddImage(sandbox.Image{ExtraDisks: []string{"/dev/sdb"}, KeepDisks: true}))
+	if disks := w.Live()[0].Launch().Disks; len(disks) != 2 || !disks[0].DeleteOnTermination || !disks[1].DeleteOnTermination {
+		t.Errorf("got %+v", disks)
+	}
+}
+
 func TestStartExitsTwoOnWhatIsTheCallersToFixAndMakesNothing(t *testing.T) {
 	for says, args := range map[string][]string{
 		"--max-lifetime":                {"--max-lifetime", "600"},

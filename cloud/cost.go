@@ -75,8 +75,8 @@ func (m *Machine) billedUntil(lastWorked, now time.Time) time.Time {
 		return now
 	case !m.Halted.IsZero():
 		return m.Halted
-	case !m.ManyJobs && lastWorked.After(m.Created):
-		return lastWorked // the guard powers it off as its one job ends
+	case !m.ManyJobs && lastWorked.After(m.Created) && !lastWorked.Equal(m.Suspect.Since):
+		return lastWorked // neither its launch nor its mark, so the end of its one job, when the guard powers it off
 	case m.State == ShuttingDown || m.State == Stopping:
 		return now
 	}

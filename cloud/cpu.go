@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -27,18 +28,27 @@ type CPUSample struct {
 // newest first. A period that CloudWatch lacks is left out, and so is every
 // machine of a request that failed.
 func (c *Client) CPU(ctx context.Context, machines []Machine, since time.Time) (map[string][]CPUSample, error) {
-	samples := map[string][]CPUSample{}
-	var errs []error
+	var (
+		samples = map[string][]CPUSample{}
+		errs    []error
+		mu      sync.Mutex
+		reads   sync.WaitGroup
+	)
 	for region, ids := range idsByRegion(machines) {
 		for chunk := range slices.Chunk(ids, maxMetricQueries) {
-			read, err := c.cpu(ctx, region, chunk, since)
-			errs = append(errs, failed("read CPU use", region, err))
-			for i, series := range read {
-				slices.SortFunc(series, func(a, b CPUSample) int { return b.Start.Compare(a.Start) })
-				samples[chunk[i]] = series
-			}
+			reads.Go(func() {
+				read, err := c.cpu(ctx, region, chunk, since)
+				mu.Lock()
+				defer mu.Unlock()
+				errs = append(errs, failed("read CPU use", region, err))
+				for i, series := range read {
+					slices.SortFunc(series, func(a, b CPUSample) int { return b.Start.Compare(a.Start) })
+					samples[chunk[i]] = series
+				}
+			})
 		}
 	}
+	reads.Wait()
 	return samples, errors.Join(errs...)
 }
 

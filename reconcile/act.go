@@ -51,8 +51,28 @@ func (p *pass) endOnEC2sWord(ctx context.Context) {
 	}
 }
 
+// endOnGitHubsWord applies Policy.MaxTerminations, oldest machine first. One
+// that a closer look shows to be in use gives its turn to the next.
 func (p *pass) endOnGitHubsWord(ctx context.Context) {
-	p.deferExcess()
+	line := p.where(func(c *dossier) bool { return c.doomed() && !c.reason.restsOnEC2() })
+	for _, c := range line {
+		c.action = Defer
+	}
+	for turns := max(p.Policy.MaxTerminations, 0); ; {
+		called := line[:min(turns, len(line))]
+		line = line[len(called):]
+		for _, c := range called {
+			c.action = End
+		}
+		p.endDoomed(ctx)
+		inUse := slices.DeleteFunc(called, func(c *dossier) bool { return c.action == End || c.reason == Unknown })
+		if turns = len(inUse); turns == 0 || len(line) == 0 {
+			return
+		}
+	}
+}
+
+func (p *pass) endDoomed(ctx context.Context) {
 	p.confirm(ctx, p.where(func(c *dossier) bool { return c.doomed() && !c.couldTakeAJob() && c.surveyedTooThinly() }))
 	p.confirm(ctx, p.where(func(c *dossier) bool {
 		return c.doomed() && !c.couldTakeAJob() && (c.age() > evidenceLife-actingTime || p.mayHaveBeenStopped(c))
@@ -75,19 +95,6 @@ func (c *dossier) surveyedTooThinly() bool {
 // would earn the job a retry.
 func (p *pass) mayHaveBeenStopped(c *dossier) bool {
 	return c.Last != nil && c.Last.Conclusion != runner.Success && p.listedAt.Sub(c.Last.Completed) < actingTime
-}
-
-// deferExcess applies Policy.MaxTerminations, oldest machine first.
-func (p *pass) deferExcess() {
-	allowed := p.Policy.MaxTerminations
-	for _, c := range p.where((*dossier).doomed) {
-		if c.reason.restsOnEC2() {
-			continue
-		}
-		if allowed--; allowed < 0 {
-			c.action = Defer
-		}
-	}
 }
 
 // couldTakeAJob reports whether a job could still reach the machine between

@@ -1,7 +1,6 @@
 package reconcile
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -47,15 +46,11 @@ func ParseAdoption(text string) (Adoption, error) {
 	return Adoption{}, fmt.Errorf("%.80q is not a kind of machine that can be adopted: give cml, ec2-gha or tag:KEY=VALUE", text)
 }
 
-// adopted returns the machines, live or not, that an adoption recognises.
-func (p *pass) adopted(ctx context.Context) []evidence.Subject {
+// adopted returns the machines, live or not, that an adoption recognises, given what each one's filters found.
+func (p *pass) adopted(lists [][]cloud.Machine) []evidence.Subject {
 	var found []*cloud.Machine
-	adoptions, namesakes := map[string][]Adoption{}, map[string]int{}
-	for _, a := range p.Adopt {
-		if a.owns == nil {
-			continue // the zero Adoption has no filter, and would match the whole account
-		}
-		machines := p.inventory(ctx, a.filters...)
+	adoptions, bearers := map[string][]Adoption{}, map[string]int{}
+	for n, machines := range lists {
 		for i := range machines {
 			m := &machines[i]
 			if m.Tag(cloud.TagSchema) != "" {
@@ -63,14 +58,19 @@ func (p *pass) adopted(ctx context.Context) []evidence.Subject {
 			}
 			if adoptions[m.ID] == nil {
 				found = append(found, m)
-				namesakes[m.Tag("Name")]++
 			}
-			adoptions[m.ID] = append(adoptions[m.ID], a)
+			adoptions[m.ID] = append(adoptions[m.ID], p.Adopt[n])
+		}
+	}
+	for _, m := range found {
+		if !m.Gone() {
+			bearers[m.Tag("Name")]++
 		}
 	}
 	var subjects []evidence.Subject
 	for _, m := range found {
-		if s, ours := p.adopt(m, adoptions[m.ID], namesakes[m.Tag("Name")] > 1); ours {
+		if s, ours := p.adopt(m, adoptions[m.ID]); ours {
+			s.HasNamesake = bearers[m.Tag("Name")] > 1
 			subjects = append(subjects, s)
 		} else if !m.Gone() {
 			p.report.OtherScopes++
@@ -79,11 +79,9 @@ func (p *pass) adopted(ctx context.Context) []evidence.Subject {
 	return subjects
 }
 
-func (p *pass) adopt(m *cloud.Machine, adoptions []Adoption, hasNamesake bool) (s evidence.Subject, ours bool) {
+func (p *pass) adopt(m *cloud.Machine, adoptions []Adoption) (s evidence.Subject, ours bool) {
 	s = evidence.Subject{Machine: m, Scopes: p.Scopes, Owns: func(name string) bool {
-		// A scaling group gives all its machines one Name, and a runner of that name is proof for none of them.
-		ambiguous := hasNamesake && name == m.Tag("Name") && !strings.Contains(name, m.ID)
-		return !ambiguous && slices.ContainsFunc(adoptions, func(a Adoption) bool { return a.owns(m, name) })
+		return slices.ContainsFunc(adoptions, func(a Adoption) bool { return a.owns(m, name) })
 	}}
 	for _, a := range adoptions {
 		if a.repoTag == "" {

@@ -71,14 +71,23 @@ func TestARunnerIsNoProofForMachinesThatShareItsName(t *testing.T) {
 	s.adopt("tag:Team=ml")
 	twin := sandbox.InstanceSpec{Age: hour, Tags: sandbox.Tags{"Team": "ml", "Name": "gpu"}}
 	dead, working, named := s.AddInstance(twin), s.AddInstance(twin), s.AddInstance(twin)
-	s.AddRunner(sandbox.RunnerSpec{Name: "gpu", Offline: true, On: dead})
+	shared := s.AddRunner(sandbox.RunnerSpec{Name: "gpu", Offline: true, On: dead})
 	s.AddRunner(sandbox.RunnerSpec{Name: "gpu-" + named.ID, Offline: true, On: named})
 	s.AddRun(sandbox.RunSpec{}).AddJob(sandbox.JobSpec{On: s.AddRunner(sandbox.RunnerSpec{Name: "ip-10-0-0-7", On: working})})
-	s.pass()
-	s.Advance(6 * minute)
+	for _, m := range []*sandbox.Instance{dead, working, named} {
+		s.expect(s.pass(), m, r.Keep, r.Unmatched, "other machines have its Name too")
+	}
+	shared.Remove()
 	report := s.pass()
-	s.expect(report, working, r.Keep, r.Unmatched)
-	s.expect(report, named, r.End, r.Offline)
+	s.expect(report, working, r.Keep, r.Unmatched, "no runner here")
+	s.expect(report, named, r.Mark, r.Offline)
+}
+
+func TestATerminatedMachineIsNoNamesake(t *testing.T) {
+	s := newScene(t)
+	s.cmlMachine().Terminate()
+	m := s.idleCML()
+	s.expect(s.pass(), m, r.End, r.Idle)
 }
 
 func TestAnAdoptedMachineThatIsStartedAgainWaitsAnew(t *testing.T) {

@@ -42,6 +42,10 @@ func TestWhatAMachineHasCostAndWasted(t *testing.T) {
 		{"a pool machine that may have worked since", spec{Many: true, Shared: true}, jobEnded(90 * minute), 2 * hour, unknown},
 		{"it powered itself off after its one job", spec{}, powersOff, 2 * hour, 0},
 		{"it powered itself off, at a time that nothing shows", spec{Many: true}, powersOff, unknown, unknown},
+		{"it powered itself off, and no job ever came", spec{Shared: true}, func(s *scene, m *sandbox.Instance, _ *sandbox.Run) {
+			m.SetTag("runnerctl:suspect", "idle "+s.in(-hour))
+			m.PowerOff("")
+		}, unknown, unknown},
 		{"it was terminated", spec{}, func(s *scene, m *sandbox.Instance, _ *sandbox.Run) {
 			m.Terminate()
 			s.Advance(50 * minute)

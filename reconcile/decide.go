@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
@@ -43,6 +44,8 @@ func decide(s snapshot, p Policy, now time.Time) decision {
 		return keep(Unknown)
 	case s.Adopted() && s.Unknown == nil && len(s.Runners) == 0 && !s.Retired():
 		return keep(Unmatched) // it may serve a repository that we were not asked about
+	case s.sharesARunner():
+		return keep(Unmatched)
 	case s.Unknown != nil:
 		return keep(Unknown)
 	case p.quiet(s.cpuSinceItsJobBegan(), now) && (!s.Adopted() || len(s.Runners) > 0):
@@ -70,7 +73,7 @@ func decide(s snapshot, p Policy, now time.Time) decision {
 	case !m.Drain.IsZero():
 		return end(Idle)
 	}
-	return s.wait(Idle, m.IdleTimeout, now)
+	return s.wait(Idle, s.idleTimeout(p), now)
 }
 
 // decideByEC2 holds the first rules, which need nothing from GitHub.
@@ -107,13 +110,24 @@ func (s snapshot) wait(reason Reason, timeout time.Duration, now time.Time) deci
 			from = latest(from, s.Last.Completed)
 		}
 	}
-	if s.worksUnseen() {
-		timeout *= doubt
-	}
-	if d.due = from.Add(timeout); !now.Before(d.due) {
+	if d.due = from.Add(s.stretched(timeout)); !now.Before(d.due) {
 		d.action = End
 	}
 	return d
+}
+
+func (s snapshot) idleTimeout(p Policy) time.Duration {
+	if s.Adopted() {
+		return p.AdoptedIdleTimeout
+	}
+	return s.Machine.IdleTimeout
+}
+
+func (s snapshot) stretched(timeout time.Duration) time.Duration {
+	if s.worksUnseen() {
+		timeout *= doubt
+	}
+	return timeout
 }
 
 // markedAs takes a mark from the future for none, or it could put off the end
@@ -135,6 +149,14 @@ func (s snapshot) cpuSinceItsJobBegan() []cloud.CPUSample {
 // a hold show none, so a wait runs on through them.
 func (d decision) clearsMark() bool {
 	return d.reason == Working || d.reason == Booting || d.reason == Awaited
+}
+
+// sharesARunner reports whether one of its runners could as well be another
+// machine's: a scaling group gives all of its machines one Name.
+func (s snapshot) sharesARunner() bool {
+	return s.HasNamesake && slices.ContainsFunc(s.Runners, func(r evidence.Registration) bool {
+		return r.Name == s.Machine.Tag("Name") && !strings.Contains(r.Name, s.Machine.ID)
+	})
 }
 
 func (s snapshot) runIsOver() bool {

@@ -29,7 +29,11 @@ func detail(s snapshot, d decision, p Policy, now time.Time) string {
 	case Stopped:
 		add("EC2 shows it stopped")
 	case Unmatched:
-		add("no runner here is its own, so it may serve another repository")
+		if s.sharesARunner() {
+			add("other machines have its Name too, so runner %s may not be its own", m.Tag("Name"))
+		} else {
+			add("no runner here is its own, so it may serve another repository")
+		}
 	case Quiet:
 		add("CPU below %g%% for %s or more", p.MinCPU, report.Span(p.MinCPUFor))
 		if s.Working != nil {
@@ -61,7 +65,7 @@ func detail(s snapshot, d decision, p Policy, now time.Time) string {
 		if d.reason == Idle && !m.Drain.IsZero() {
 			add("draining")
 		}
-		if !d.since.IsZero() && d.since.Before(now) {
+		if workedSince := s.Last != nil && s.Last.Started.After(d.since); !d.since.IsZero() && d.since.Before(now) && !workedSince {
 			add("first seen so %s", ago(d.since))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
 	r "github.com/runnerctl/runnerctl/reconcile"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -265,6 +266,26 @@ func TestSettleEndsNoMoreInAllThanOnePassMay(t *testing.T) {
 		reconciler.Settle(t.Context(), reconciler.Pass(t.Context()), func(int, time.Time) {})
 		if left := len(s.Live()); left != 3 {
 			t.Errorf("%d of 6 machines are left; the overdue one and two more should have ended", left)
+		}
+	})
+}
+
+func TestRegionsScopesAndAdoptionsAreReadTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newBubbleScene(t, sandbox.Options{})
+		s.opts.Regions, s.opts.Scopes = []string{"us-east-1", "us-east-2", "us-west-2"}, []runner.Scope{connect.Repo, connect.Org}
+		s.opts.Policy.MinCPU, s.opts.Policy.MinCPUFor = 5, 10*minute
+		s.adopt("cml")
+		s.adopt("ec2-gha")
+		for _, region := range s.opts.Regions {
+			s.machine(spec{Region: region, Working: true})
+		}
+		for _, op := range []string{"DescribeInstances", "GetMetricData", "ListRunners"} {
+			s.Inject(sandbox.Match{Op: op}, sandbox.Fault{Delay: 5 * time.Second})
+		}
+		began := time.Now()
+		if s.pass(); time.Since(began) != 10*time.Second {
+			t.Errorf("the pass took %s of the simulated clock; EC2 and then the rest make 10s", time.Since(began))
 		}
 	})
 }

@@ -10,13 +10,15 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
 // readEC2 finds the machines to judge.
 func (p *pass) readEC2(ctx context.Context) {
 	asked := wallClock()
-	p.inSight = p.inventory(ctx, cloud.HasTag(cloud.TagSchema))
+	lists := p.inventories(ctx)
+	p.inSight = lists[0]
 	p.listedAt = p.now().Add(-wallClock().Sub(asked))
 
 	var subjects []evidence.Subject
@@ -32,7 +34,7 @@ func (p *pass) readEC2(ctx context.Context) {
 			p.report.LaterFormat++
 		}
 	}
-	for _, s := range slices.Concat(subjects, p.adopted(ctx)) {
+	for _, s := range slices.Concat(subjects, p.adopted(lists[1:])) {
 		s.Named = p.Scopes
 		if c := (&dossier{snapshot: snapshot{Subject: s}, readAt: asked}); s.Machine.Gone() {
 			p.gone = append(p.gone, c)
@@ -46,11 +48,22 @@ func (p *pass) readEC2(ctx context.Context) {
 	})
 }
 
-func (p *pass) inventory(ctx context.Context, filters ...cloud.Filter) []cloud.Machine {
-	machines, err := p.Cloud.Inventory(ctx, p.Regions, filters...)
+// inventories lists our own machines, and then those of each adoption.
+func (p *pass) inventories(ctx context.Context) [][]cloud.Machine {
+	filters := [][]cloud.Filter{{cloud.HasTag(cloud.TagSchema)}}
+	for _, a := range p.Adopt {
+		filters = append(filters, a.filters)
+	}
+	lists, errs := make([][]cloud.Machine, len(filters)), make([]error, len(filters))
+	pace.Each(len(filters), func(i int) {
+		if filters[i] != nil { // the zero Adoption would match the whole account
+			lists[i], errs[i] = p.Cloud.Inventory(ctx, p.Regions, filters[i]...)
+		}
+	})
+	err := errors.Join(errs...)
 	p.report.problem(err)
-	p.report.Partial = p.report.Partial || err != nil
-	return machines
+	p.report.Partial = err != nil
+	return lists
 }
 
 // scopeOf returns the scope of a machine that is ours to look after.
@@ -102,12 +115,7 @@ func (p *pass) readCPU(ctx context.Context) (map[string][]cloud.CPUSample, error
 	return p.Cloud.CPU(ctx, machinesOf(oldEnough), now.Add(-p.Policy.MinCPUFor-cpuLag-cloud.CPUPeriod))
 }
 
-func (p *pass) decide(c *dossier) {
-	if c.Adopted() {
-		c.Machine.IdleTimeout = p.Policy.AdoptedIdleTimeout
-	}
-	c.decision = decide(c.snapshot, p.Policy, p.now())
-}
+func (p *pass) decide(c *dossier) { c.decision = decide(c.snapshot, p.Policy, p.now()) }
 
 // confirm reads everything about the machines afresh, in full, and decides again.
 func (p *pass) confirm(ctx context.Context, dossiers []*dossier) {
@@ -131,6 +139,11 @@ func (p *pass) confirm(ctx context.Context, dossiers []*dossier) {
 func (p *pass) examine(ctx context.Context, dossiers []*dossier) []evidence.Facts {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
+	for _, c := range dossiers {
+		if c.markedAs(Idle, p.now()) {
+			c.IdleFrom = p.now().Add(-c.stretched(c.idleTimeout(p.Policy)))
+		}
+	}
 	return evidence.NewObserver(p.GitHub).Examine(ctx, subjectsOf(dossiers))
 }
 

@@ -164,6 +164,7 @@ func (p *pass) verdict(c *dossier, prices cloud.Prices) Verdict {
 		Cost:    prices.Cost(c.Machine, c.LastWorked(c.Subject, now), now),
 		Err:     c.err,
 	}
+	v.Machine.IdleTimeout = c.idleTimeout(p.Policy)
 	if v.Detail == "" {
 		v.Detail = detail(c.snapshot, c.decision, p.Policy, now)
 	}

@@ -163,3 +163,20 @@ func TestAJobStoppedBetweenTheTwoReadingsOfAPassDoesNotComeBack(t *testing.T) {
 		t.Errorf("the run is at attempt %d, and the reason is %q", w.run.Attempt(), w.m.Tag("runnerctl:ended"))
 	}
 }
+
+func TestAJobStoppedAfterTheSurveyDoesNotComeBackWithALostOne(t *testing.T) {
+	s := newScene(t)
+	w := s.workflow(spec{Retries: 1})
+	other, _ := s.machine(spec{Run: w.run, Retries: 1})
+	eval := w.run.AddJob(sandbox.JobSpec{Name: "eval", On: other.Runner()})
+	w.exit(sandbox.ExitCode(75))
+	s.BeforeNext(sandbox.Match{Op: "GetRun"}, func(sandbox.Call) {
+		other.SetTag("runnerctl:ended", "stop")
+		other.Terminate()
+		eval.Finish(sandbox.Failure, sandbox.ShutdownSignal)
+		w.run.Complete(sandbox.Failure)
+	})
+	if s.says(s.pass().Runs[0].Detail, "runnerctl stop"); w.run.Attempt() != 1 {
+		t.Error("the run was run again")
+	}
+}

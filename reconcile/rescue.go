@@ -18,6 +18,9 @@ const (
 	// cancelTimeout covers the five minutes that GitHub gives a cancelled job, such as an always() stop job.
 	cancelTimeout = 6 * time.Minute
 	cancelPoll    = 2 * time.Second
+
+	// rerunTries is for a rescue alone: no later pass could tell its cancel from a person's.
+	rerunTries = 3
 )
 
 // rescue cancels a stranded run and runs it again from the start, where that is allowed and harms nothing.
@@ -32,27 +35,36 @@ func (p *pass) rescue(ctx context.Context, v *RunVerdict, labels labelIndex) {
 		return
 	}
 	obstacle, err := p.cancelIfIdle(ctx, v, labels)
+	switch {
+	case err != nil:
+		v.Err = err
+	case obstacle != "":
+		v.Detail += "; not rescued, since " + obstacle
+	case p.DryRun:
+		v.Rerun = true
+	default:
+		// A run that stays cancelled would look like somebody's decision, so a signal does not stop us now.
+		if p.rerunCancelled(context.WithoutCancel(ctx), v); v.Err != nil {
+			v.Err = fmt.Errorf(`%s was cancelled but not run again: choose "Re-run all jobs" (%w)`, v.Run.URL(v.Attempt), v.Err)
+		}
+	}
+}
+
+func (p *pass) rerunCancelled(ctx context.Context, v *RunVerdict) {
+	run, err := p.awaitCancel(ctx, v)
 	if v.Err = err; err != nil {
 		return
 	}
-	if obstacle != "" {
-		v.Detail += "; not rescued, since " + obstacle
+	if run.Attempt != v.Attempt {
+		v.Detail += "; somebody else has run it again"
 		return
 	}
-	var run runner.Run
-	if !p.DryRun {
-		// A run that stays cancelled would look like somebody's decision, so a signal does not stop us now.
-		ctx = context.WithoutCancel(ctx)
-		if run, err = p.awaitCancel(ctx, v); err != nil {
-			v.Err = fmt.Errorf("%s was cancelled but not run again%s (%w)", v.Run.URL(v.Attempt), `: choose "Re-run all jobs"`, err)
+	for range rerunTries {
+		if p.rerun(ctx, v, run, 0); v.Err == nil {
 			return
 		}
-		if run.Attempt != v.Attempt {
-			v.Detail += "; somebody else has run it again"
-			return
-		}
+		time.Sleep(cancelPoll)
 	}
-	p.rerun(ctx, v, run, 0)
 }
 
 // cancelIfIdle takes a last look, since cancelling ends every job of the run.
@@ -80,6 +92,9 @@ func (p *pass) cancelIfIdle(ctx context.Context, v *RunVerdict, labels labelInde
 	}
 	if !waiting || errors.Is(err, runner.ErrRunState) {
 		return "the job waits no longer", nil
+	}
+	if err != nil && !runner.IsDenied(err) {
+		err = fmt.Errorf(`%w. If it shows as cancelled all the same, choose "Re-run all jobs"`, err)
 	}
 	return "", err
 }

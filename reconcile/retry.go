@@ -130,7 +130,11 @@ func (p *pass) casualties(ctx context.Context, ref runner.RunRef, subjects []evi
 	if err != nil {
 		return run, nil, err
 	}
-	jobs, err := p.observer.Jobs(ctx, ref)
+	readJobs := p.observer.Jobs
+	if run.Status == runner.Completed {
+		readJobs = p.GitHub.Jobs // the survey's may be older than the run's end, and miss a job that was stopped
+	}
+	jobs, err := readJobs(ctx, ref)
 	var found []casualty
 	for _, job := range jobs {
 		if job.Attempt != run.Attempt || job.Status != runner.Completed || job.Conclusion == runner.Success {

@@ -230,6 +230,38 @@ func TestARescueNeverCancelsWork(t *testing.T) {
 	s.expectNoWrites()
 }
 
+func TestARescueTriesItsRerunAgainAndSaysWhatIsLeftToDo(t *testing.T) {
+	for failures, wantAttempt := range map[int]int{2: 3, 3: 2} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newBubbleScene(t, sandbox.Options{})
+			s.opts.Rescue = true
+			w := s.strandedByRerun()
+			s.Advance(3 * minute)
+			s.Inject(sandbox.Match{Op: "RerunRun"}, sandbox.Fault{Status: 502, Times: failures})
+			v := s.reconciler().Pass(t.Context()).Runs[0]
+			if w.run.Attempt() != wantAttempt || v.Rerun == (v.Err != nil) {
+				t.Fatalf("after %d failures the run is at attempt %d: %+v", failures, w.run.Attempt(), v)
+			}
+			if !v.Rerun {
+				s.says(v.Err.Error(), "was cancelled but not run again", "Re-run all jobs", "502")
+			}
+		})
+	}
+}
+
+func TestRescuesWaitForTheirCancelsTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newBubbleScene(t, sandbox.Options{CancelAfter: 5 * minute})
+		s.opts.Rescue = true
+		first, second := s.strandedByRerun(), s.strandedByRerun()
+		s.Advance(3 * minute)
+		began := time.Now()
+		if s.pass(); first.run.Attempt() != 3 || second.run.Attempt() != 3 || time.Since(began) > 6*minute {
+			t.Errorf("attempts %d and %d, after %s of the simulated clock", first.run.Attempt(), second.run.Attempt(), time.Since(began))
+		}
+	})
+}
+
 func TestRescuesRunOut(t *testing.T) {
 	s := newScene(t)
 	s.opts.Rescue = true

@@ -191,6 +191,22 @@ func TestTheCalmBeforeAJobDoesNotCountAsQuiet(t *testing.T) {
 	s.expect(s.pass(), m, r.End, r.Quiet, "in progress")
 }
 
+func TestAMachineThatProvesToBeInUseGivesItsTurnToALeak(t *testing.T) {
+	s := newScene(t)
+	s.opts.Policy.MaxTerminations = 1
+	pool := s.AddMachine(spec{Many: true, Age: 3 * hour, Tags: s.marked("idle", 2*hour)})
+	for _, ago := range []time.Duration{hour, 5 * minute} {
+		run := s.AddRun(sandbox.RunSpec{Age: ago, Conclusion: sandbox.Success})
+		run.AddJob(sandbox.JobSpec{On: pool.Runner(), Age: ago + minute, Conclusion: sandbox.Success, EndedAgo: ago})
+	}
+	first, _ := s.machine(spec{Runner: sandbox.RunnerGone, Age: hour})
+	second, _ := s.machine(spec{Runner: sandbox.RunnerGone})
+	report := s.pass()
+	s.expect(report, pool, r.Mark, r.Idle, "succeeded 5m ago; ends in")
+	s.expect(report, first, r.End, r.Orphaned)
+	s.expect(report, second, r.Defer, r.Orphaned)
+}
+
 func TestMaxTerminationsSparesTheYoungestButNotTheExpired(t *testing.T) {
 	s := newScene(t)
 	s.opts.Policy.MaxTerminations = 1

@@ -10,6 +10,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -28,22 +29,30 @@ func (p *pass) findStrandedJobs(ctx context.Context) {
 		return // the machine could be in the region that we missed
 	}
 	labels := p.indexLabels(ctx)
+	var (
+		verdicts  []RunVerdict
+		rescuable []bool
+	)
 	for _, ref := range p.suspectRuns(ctx) {
 		jobs, err := p.observer.Jobs(ctx, ref)
 		p.report.problem(err)
 		for _, job := range jobs {
-			s, found := labels.strand(ref, job, p.now())
-			if !found {
-				continue
+			if s, found := labels.strand(ref, job, p.now()); found {
+				verdicts = append(verdicts, RunVerdict{Kind: Stranded, Run: ref, Attempt: job.Attempt, Job: job.Name, Detail: s.words})
+				rescuable = append(rescuable, s.rescuable)
+				break // one line, and one rescue, for each run
 			}
-			v := RunVerdict{Kind: Stranded, Run: ref, Attempt: job.Attempt, Job: job.Name, Detail: s.words}
-			if s.rescuable {
-				p.rescue(ctx, &v, labels)
-			}
-			p.report.problem(v.Err)
-			p.report.Runs = append(p.report.Runs, v)
-			break // one line, and one rescue, for each run
 		}
+	}
+	// Together, since each can wait minutes for its cancel, and no pass begins meanwhile.
+	pace.Each(len(verdicts), func(i int) {
+		if rescuable[i] {
+			p.rescue(ctx, &verdicts[i], labels)
+		}
+	})
+	for _, v := range verdicts {
+		p.report.problem(v.Err)
+		p.report.Runs = append(p.report.Runs, v)
 	}
 }
 

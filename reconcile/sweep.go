@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/console"
 	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
@@ -64,8 +65,12 @@ func (p *pass) epitaph(ctx context.Context, m *cloud.Machine) string {
 	if m == nil {
 		return ""
 	}
-	cause, _, err := p.postmortem(ctx, snapshot{Subject: evidence.Subject{Machine: m}})
-	if p.report.noteError(err); cause == "" {
+	text, err := p.Cloud.Console(ctx, *m)
+	p.report.noteError(err)
+	// Its job is not read, so nothing shows whether that got over a lack of memory or disk.
+	log := console.Parse(text)
+	cause := diagnose(snapshot{Subject: evidence.Subject{Machine: m}}, console.Log{Reason: log.Reason, Panic: log.Panic}, runner.OwnFailure)
+	if cause == "" {
 		return ""
 	}
 	return "; cause: " + strings.ReplaceAll(string(cause), "-", " ")

@@ -107,10 +107,15 @@ func TestAPassRecordsTheCausesThatWhyWouldGive(t *testing.T) {
 	full.train.Finish(sandbox.Failure, "No space left on device")
 	silent.m.Crash()
 	reclaimed.m.Reclaim()
+	recovered := s.workflow(spec{Many: true})
+	recovered.m.SetConsole("runnerctl: oom-kill oom-kills=1\n")
+	recovered.train.Finish(sandbox.Success)
+	recovered.m.Terminate()
 	s.Advance(20 * minute)
 	report := s.pass()
 	if a, b := s.verdict(report, full.m).Cause, s.verdict(report, silent.m).Cause; a != r.CauseDisk || b != r.CauseSilent {
 		t.Errorf("the causes are %q and %q", a, b)
 	}
 	s.says(report.Removals[0].Detail, reclaimed.m.ID, "cause: spot reclaim")
+	s.says(report.Removals[1].Detail, recovered.m.ID, "cause: terminated by hand")
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/google/go-github/v57/github"
 )
@@ -51,22 +50,12 @@ func (c *Client) Runs(ctx context.Context, repo Scope, status Status) (Listing[R
 	return walk[Run](ctx, c, call{repo, "list runs of", readActions, repeatable}, repo.path("/actions/runs"), query)
 }
 
-// RunsFinishedSince returns the runs that ended at that time or later, as far as they are among
-// the repository's hundred newest finished ones. GitHub cannot list runs by their end.
-func (c *Client) RunsFinishedSince(ctx context.Context, repo Scope, since time.Time) ([]Run, error) {
-	type finished struct {
-		Run
-		Ended time.Time `json:"updated_at"`
-	}
+// FinishedRuns returns the repository's hundred newest finished runs. They are
+// the newest by their beginning: GitHub cannot list runs by their end.
+func (c *Client) FinishedRuns(ctx context.Context, repo Scope) ([]FinishedRun, error) {
 	path := repo.path(fmt.Sprintf("/actions/runs?exclude_pull_requests=true&per_page=%d&status=%s", pageSize, Completed))
-	newest, _, err := get[page[finished]](ctx, c, call{repo, "list runs of", readActions, repeatable}, path)
-	var runs []Run
-	for _, run := range newest.Runs {
-		if !run.Ended.Before(since) {
-			runs = append(runs, run.Run)
-		}
-	}
-	return runs, err
+	newest, _, err := get[page[FinishedRun]](ctx, c, call{repo, "list runs of", readActions, repeatable}, path)
+	return newest.Runs, err
 }
 
 // Run reads one run. See ErrNotFound before taking it for deleted.

@@ -40,6 +40,7 @@ type FinishedRun struct {
 	Conclusion Conclusion `json:"conclusion"`
 	Ended      time.Time  `json:"updated_at"`
 	URL        string     `json:"html_url"`
+	ID         int64      `json:"id"`
 }
 
 // LastRun returns the workflow's newest finished run, or the zero one.

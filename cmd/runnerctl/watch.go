@@ -7,15 +7,17 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/metrics"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/reconcile"
 )
 
 // stopGrace is how long a pass may go on after SIGTERM: within the 10 seconds
-// that Docker and Actions allow. Cutting it off then loses nothing.
+// that Docker and Actions allow. Cutting it off then loses nothing. Only a rescue that has cancelled its run goes on.
 const stopGrace = 8 * time.Second
 
 // watch reconciles until it is told to stop, and logs what each pass does.
@@ -48,6 +50,12 @@ func (a *app) watch(ctx context.Context, reconciler *reconcile.Reconciler, o *re
 		select {
 		case <-ctx.Done():
 		case <-time.After(time.Until(began.Add(o.watch))):
+		}
+		// The SDK reads a credentials file once, and somebody may have renewed it since.
+		if slices.ContainsFunc(r.Problems, cloud.NeedsCredentials) {
+			if renewed, err := a.reconciler(ctx, &o.fleet); err == nil {
+				reconciler = renewed
+			}
 		}
 	}
 	log.Info("stopped")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"os"
 	"testing"
 
 	"github.com/runnerctl/runnerctl/internal/sandbox"
@@ -26,45 +27,82 @@ func fetch(t *testing.T, url string) string {
 	return string(body)
 }
 
+// watcher is a `reconcile --watch` under way.
+type watcher struct {
+	t       *testing.T
+	log     *bufio.Scanner
+	sigterm func()
+	exit    chan int
+}
+
+func startWatching(t *testing.T, args ...string) watcher {
+	ctx, sigterm := context.WithCancel(t.Context())
+	log, stdout := io.Pipe()
+	w := watcher{t, bufio.NewScanner(log), sigterm, make(chan int, 1)}
+	go func() {
+		w.exit <- newApp(stdout, io.Discard).run(ctx, append([]string{"reconcile", "--watch", "1s", "--json"}, args...))
+		stdout.Close()
+	}()
+	return w
+}
+
+func (w watcher) await(msg string) logRecord {
+	w.t.Helper()
+	for w.log.Scan() {
+		if record := decoded[logRecord](w.t, w.log.Text()); record.Msg == msg {
+			return record
+		}
+	}
+	w.t.Fatalf("the log ended before %q", msg)
+	return logRecord{}
+}
+
+func (w watcher) stop() {
+	w.t.Helper()
+	w.sigterm()
+	if w.await("stopped"); <-w.exit != exitDone {
+		w.t.Error("it did not exit 0")
+	}
+}
+
+func TestWatchTakesUpCredentialsThatWereRenewedInTheirFile(t *testing.T) {
+	w := newWorld(t, sandbox.Options{})
+	setEnv(t, "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=")
+	logIn := func(key string) {
+		profile := "[default]\naws_access_key_id=" + key + "\naws_secret_access_key=" + sandbox.SecretKey + "\n"
+		if err := os.WriteFile(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), []byte(profile), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	logIn("ASIAOLD")
+	w.Inject(sandbox.Match{Op: "DescribeInstances"}, sandbox.Fault{Code: "RequestExpired"})
+	watch := startWatching(t)
+	watch.await("problem")
+	logIn("ASIANEW")
+	watch.await("pass")
+	watch.await("pass")
+	watch.stop()
+	if calls := w.Calls().Where(sandbox.Match{Op: "DescribeInstances"}); calls[0].Caller != "ASIAOLD" || calls[len(calls)-1].Caller != "ASIANEW" {
+		t.Errorf("it signed with %s, and in the end with %s", calls[0].Caller, calls[len(calls)-1].Caller)
+	}
+}
+
 func TestWatchLogsServesMetricsSpendsNoQuotaOnAStillFleetAndStopsCleanly(t *testing.T) {
 	w := newWorld(t, sandbox.Options{})
 	orphan, _ := orphanAndWorker(w)
-	ctx, sigterm := context.WithCancel(t.Context())
-	defer sigterm()
-	log, stdout := io.Pipe()
-	exit := make(chan int, 1)
-	go func() {
-		exit <- newApp(stdout, io.Discard).run(ctx, []string{"reconcile", "--watch", "1s", "--listen", "127.0.0.1:0", "--json"})
-		stdout.Close()
-	}()
-	lines := bufio.NewScanner(log)
-	await := func(msg string) logRecord {
-		t.Helper()
-		for lines.Scan() {
-			if record := decoded[logRecord](t, lines.Text()); record.Msg == msg {
-				return record
-			}
-		}
-		t.Fatalf("the log ended before %q", msg)
-		return logRecord{}
-	}
-
-	server := "http://" + await("listening").Address
-	if ended := await("machine"); ended.ID != orphan.ID || ended.Action != "end" {
+	watch := startWatching(t, "--listen", "127.0.0.1:0")
+	server := "http://" + watch.await("listening").Address
+	if ended := watch.await("machine"); ended.ID != orphan.ID || ended.Action != "end" {
 		t.Errorf("got %+v", ended)
 	}
-	await("pass")
-	await("pass")
+	watch.await("pass")
+	watch.await("pass")
 	spent := w.RateLimitUsed()
-	if await("pass"); w.RateLimitUsed() != spent {
+	if watch.await("pass"); w.RateLimitUsed() != spent {
 		t.Errorf("a pass over an unchanged fleet spent %d calls of the quota", w.RateLimitUsed()-spent)
 	}
 	mustContain(t, fetch(t, server+"/healthz"), "ok")
 	mustContain(t, fetch(t, server+"/metrics"), `runnerctl_machines_ended_total{reason="orphaned"} 1`,
 		`runnerctl_machines{action="keep",reason="working"} 1`, "runnerctl_hourly_usd 0.526")
-
-	sigterm()
-	if await("stopped"); <-exit != exitDone {
-		t.Error("it did not exit 0")
-	}
+	watch.stop()
 }

@@ -22,6 +22,10 @@ type Subject struct {
 	// Owns recognises the runners of a machine that another tool launched. It
 	// is nil for our own, whose record names their one runner.
 	Owns func(runnerName string) bool
+	// HasNamesake is set where another adopted machine has the same Name tag.
+	HasNamesake bool
+	// IdleFrom, where set, has Examine look for a shared machine's jobs in the runs that have finished since then.
+	IdleFrom time.Time
 }
 
 // Ours returns the subject for a machine that runnerctl launched in the scope.

@@ -103,12 +103,11 @@ func (o *Observer) examine(ctx context.Context, s Subject, f *Facts) error {
 	if jobsErr == nil {
 		jobsErr = o.readOtherRuns(s, f, func(repo runner.Scope) ([]runner.Job, error) {
 			jobs, err := o.Search(ctx, repo)
-			marked := s.Machine.Suspect.Since
-			if err != nil || marked.IsZero() || !f.Online() || f.Busy() {
+			if err != nil || s.IdleFrom.IsZero() || !f.Online() || f.Busy() {
 				return jobs, err
 			}
 			// It looks idle, but a whole run can come and go between two passes.
-			over, err := o.finishedSince(ctx, repo, marked)
+			over, err := o.finishedSince(ctx, repo, s.IdleFrom)
 			return slices.Concat(jobs, over), err
 		})
 	}

@@ -21,6 +21,7 @@ type Observer struct {
 	steady   memo[runner.Scope, Roster]
 	active   memo[runner.Scope, map[int64]runner.Run]
 	searches memo[runner.Scope, []runner.Job]
+	finished memo[runner.Scope, []runner.FinishedRun]
 	runs     memo[runner.RunRef, runner.Run]
 	jobs     memo[runner.RunRef, []runner.Job]
 }

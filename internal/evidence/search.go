@@ -40,14 +40,18 @@ func (o *Observer) Search(ctx context.Context, repo runner.Scope) ([]runner.Job,
 
 // finishedSince returns the jobs of the repository's runs that have ended since then.
 func (o *Observer) finishedSince(ctx context.Context, repo runner.Scope, since time.Time) ([]runner.Job, error) {
-	release := o.slot()
-	list, err := o.github.RunsFinishedSince(ctx, repo, since)
-	if release(); err != nil {
+	list, err := o.finished.get(repo, func() ([]runner.FinishedRun, error) {
+		defer o.slot()()
+		return o.github.FinishedRuns(ctx, repo)
+	})
+	if err != nil {
 		return nil, err
 	}
 	runs := map[int64]runner.Run{}
 	for _, run := range list {
-		runs[run.ID] = run
+		if !run.Ended.Before(since) {
+			runs[run.ID] = runner.Run{ID: run.ID}
+		}
 	}
 	return o.jobsOf(ctx, repo, runs)
 }

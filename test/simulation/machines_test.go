@@ -10,7 +10,9 @@ import (
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 )
 
-var tools = []string{"cml", "ec2-gha", "tag:team=ml"}
+const byTag = "tag:team=ml"
+
+var tools = []string{"cml", "ec2-gha", byTag}
 
 // unpriced spares each pass a look-up that decides nothing.
 const unpriced = sandbox.CapacityBlock
@@ -251,6 +253,10 @@ func (s *sim) launchForeign() {
 	m := &machine{launch: launch{scope: repo}, foreign: true}
 	spec := sandbox.MachineSpec{Age: 26 * time.Hour, Runner: sandbox.RunnerOffline, Many: true}
 	kind := oneOf(s.dice, "another scope", "a later format", "no tags")
+	if s.adopting == byTag && s.percent(50) {
+		s.launchNamesakes()
+		return
+	}
 	switch kind {
 	case "another scope":
 		m.scope, spec.Scope = foreignRepo, foreignRepo
@@ -263,6 +269,20 @@ func (s *sim) launchForeign() {
 	}
 	s.add(m)
 	s.tell("%v appears, with %s", m, kind)
+}
+
+// launchNamesakes adds two machines with the adopted tag and one Name. A dead
+// runner has that name too, and nothing shows whose it is.
+func (s *sim) launchNamesakes() {
+	name := fmt.Sprintf("group-%d", len(s.machines))
+	for i := range 2 {
+		m := &machine{launch: launch{scope: repo}, foreign: true}
+		m.Instance = s.w.AddInstance(sandbox.InstanceSpec{Market: unpriced, Age: time.Hour, Tags: sandbox.Tags{"team": "ml", "Name": name}})
+		if s.add(m); i == 0 {
+			s.w.AddRunner(sandbox.RunnerSpec{Name: name, Offline: true, On: m.Instance})
+		}
+		s.tell("%v appears, named %s", m, name)
+	}
 }
 
 // launchRemote adds a machine of which we see only the registration.

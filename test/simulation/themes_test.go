@@ -114,7 +114,7 @@ var themes = []theme{
 			s.adopt()
 			s.mayRipen(s.launchByAnotherTool())
 		},
-		slices.Concat(lies, []string{"a job is queued", "a job succeeds", "a machine is stopped", "a stopped machine is started again"}),
+		slices.Concat(lies, []string{"a job is queued", "a job succeeds", "a machine is stopped", "a stopped machine is started again", "a foreign machine appears"}),
 		endingStorms, longSpans,
 	},
 	{
@@ -186,11 +186,11 @@ func (s *sim) openForRetries() {
 	s.startWorkflow().retries = oneOf(s.dice, 1, 2)
 	s.wait(20 * time.Second)
 	s.dispatch()
-	if s.percent(20) {
-		s.ambushes = map[string][]string{"ListRunners": {"stop --force", "somebody terminates a machine"}}
-		return
+	early := oneOf(s.dice, 0, 1, 2, 2, 2)
+	if early < 2 {
+		s.ambushes = map[string][]string{oneOf(s.dice, "ListRunners", "GetRun"): {"stop --force", "somebody terminates a machine"}}
 	}
-	for range 2 {
+	for range early {
 		s.play(eventNamed(oneOf(s.dice, failures...)))
 	}
 	s.wait(oneOf(s.dice, 0, settling, settling))

@@ -1,8 +1,6 @@
 package reconcile
 
 import (
-	"context"
-	"errors"
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
@@ -112,23 +110,3 @@ func terminatedBySchedule(m *cloud.Machine) bool {
 }
 
 func terminatedByHand(m *cloud.Machine) bool { return unsigned(m) && !terminatedBySchedule(m) }
-
-// postmortem reads the machine's console and its last job's annotations. Beside an error, it holds what could be read.
-func (p *pass) postmortem(ctx context.Context, s snapshot) (cause Cause, consoleText string, err error) {
-	consoleText, err = p.Cloud.Console(ctx, *s.Machine)
-	annotated := runner.OwnFailure
-	if job := s.Last; job != nil && job.Conclusion == runner.Failure {
-		if run, _, ok := runner.ParseRunURL(job.URL); ok {
-			var unread error
-			annotated, unread = p.GitHub.Cause(ctx, run.Repo, *job)
-			if runner.IsDenied(unread) {
-				unread = errNoAnnotations
-			}
-			err = errors.Join(err, unread)
-		}
-	}
-	return diagnose(s, console.Parse(consoleText), annotated), consoleText, err
-}
-
-// errNoAnnotations names no job, so that a report has it once.
-var errNoAnnotations = errors.New(`a cause may be missing: reading a job's annotations needs "Checks: read", which a fine-grained token cannot have`)

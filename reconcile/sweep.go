@@ -4,11 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/console"
 	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
@@ -58,22 +56,6 @@ func (p *pass) sweep(ctx context.Context) {
 			p.report.Removals = append(p.report.Removals, removal)
 		}
 	}
-}
-
-// epitaph gives the cause of an end that no pass brought about, which no other line of the report holds.
-func (p *pass) epitaph(ctx context.Context, m *cloud.Machine) string {
-	if m == nil {
-		return ""
-	}
-	text, err := p.Cloud.Console(ctx, *m)
-	p.report.noteError(err)
-	// Its job is not read, so nothing shows whether that got over a lack of memory or disk.
-	log := console.Parse(text)
-	cause := diagnose(snapshot{Subject: evidence.Subject{Machine: m}}, console.Log{Reason: log.Reason, Panic: log.Panic}, runner.OwnFailure)
-	if cause == "" {
-		return ""
-	}
-	return "; cause: " + strings.ReplaceAll(string(cause), "-", " ")
 }
 
 // deadRegistration says why the registration may be removed, and until when that can be relied on.

@@ -17,7 +17,8 @@ import (
 )
 
 // stopGrace is how long a pass may go on after SIGTERM: within the 10 seconds
-// that Docker and Actions allow. Cutting it off then loses nothing. Only a rescue that has cancelled its run goes on.
+// that Docker and Actions allow. Cutting it off then loses nothing. Only a
+// rescue that has cancelled its run goes on.
 const stopGrace = 8 * time.Second
 
 // watch reconciles until it is told to stop, and logs what each pass does.

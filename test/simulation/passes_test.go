@@ -28,7 +28,7 @@ type pass struct {
 	lastRead     time.Time        // of GitHub
 	lastSchedule sandbox.Schedule // as it was read
 	ended        int              // machines, on GitHub's word
-	troubled     bool             // by a fault, an event or another pass
+	troubled     bool             // by a fault, an event, another pass or the time that it took
 	awsFailed    bool
 }
 

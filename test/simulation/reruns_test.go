@@ -7,6 +7,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/reconcile"
 )
 
 const (
@@ -84,9 +85,10 @@ func (j *job) lost() bool {
 	if j.run.onOOM && (j.fate == starved || j.fate == killedForMemory) {
 		return true
 	}
-	// A machine that was taken away is lost, whatever else had gone wrong on it.
+	// A machine that was taken away, or is being, is lost whatever else had gone wrong on it.
 	end := j.on.Ending()
-	return j.fate == 0 || j.fate == starved && end != nil && (end.By == sandbox.ByEC2 || end.At.After(j.on.deadline))
+	takenAway := end != nil && (end.By == sandbox.ByEC2 || end.At.After(j.on.deadline)) || j.on.Tag(cloud.TagEnded) == string(reconcile.Expired)
+	return j.fate == 0 || j.fate == starved && takenAway
 }
 
 func (s *sim) judgeCancel(c sandbox.Call) func(sandbox.Call) {

@@ -9,6 +9,8 @@ import (
 
 // review counts what a finished pass reports, and checks that it left nothing overdue.
 func (s *sim) review(p *pass, report reconcile.Report) {
+	// The world goes on while a pass waits, as a rescue does for its cancel.
+	p.troubled = p.troubled || s.now().After(p.began)
 	for _, v := range report.Machines {
 		s.tell("  pass %d: %s %s %s: %s (error: %v)", p.number, v.Machine.ID, v.Action, v.Reason, v.Detail, v.Err)
 		m := s.machine(v.Machine.ID)

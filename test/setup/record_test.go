@@ -105,6 +105,10 @@ func requestsOfCleaning(t *testing.T, adopting bool) []request {
 	overdue.AddSchedule(overdue.Runner().Name, r.Now().Add(time.Hour))
 	idle := r.AddMachine(sandbox.MachineSpec{Market: sandbox.Spot})
 	r.AddMachine(sandbox.MachineSpec{Working: true, Age: 3 * time.Hour, Tags: sandbox.Tags{cloud.TagSuspect: marked(time.Minute)}})
+	// A pass that was killed left this schedule before the deadline, and without its tag.
+	extended := r.AddMachine(sandbox.MachineSpec{Working: true, Deadline: 5 * time.Hour})
+	extended.AddSchedule(extended.Runner().Name, r.Now().Add(time.Hour))
+	extended.DeleteTag(cloud.TagSchedule)
 	r.runnerctl("list", "--region", "all")
 	r.runnerctl("reconcile", "--min-cpu", "3", "--min-cpu-for", "1h")
 	r.runnerctl("why", idle.ID)

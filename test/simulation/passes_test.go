@@ -29,7 +29,8 @@ type pass struct {
 	lastSchedule sandbox.Schedule // as it was read
 	ended        int              // machines, on GitHub's word
 	troubled     bool             // by a fault, an event, another pass or the time that it took
-	awsFailed    bool
+	ec2Failed    bool
+	awsFailed    bool // any service of its, so the schedules too
 }
 
 // weather is what goes wrong with the calls of one pass.
@@ -118,7 +119,7 @@ func (s *sim) reapPasses() {
 func (s *sim) disturb(r *request, c sandbox.Call) {
 	p := r.pass
 	if p.meddles && s.percent(4) {
-		p.troubled, p.awsFailed = true, true
+		p.troubled, p.ec2Failed, p.awsFailed = true, true, true
 		s.happen()
 	}
 	if p.meddles && s.percent(60) {
@@ -142,7 +143,8 @@ func (s *sim) disturb(r *request, c sandbox.Call) {
 	if !struck {
 		return
 	}
-	p.troubled, p.awsFailed = true, p.awsFailed || c.Service != sandbox.GitHub || weather == killed || weather == frozen
+	p.troubled, p.ec2Failed = true, p.ec2Failed || c.Service == sandbox.EC2 || weather == killed || weather == frozen
+	p.awsFailed = p.awsFailed || p.ec2Failed || c.Service != sandbox.GitHub
 	s.saw(situation("weather: " + weather))
 	r.undo = s.w.Inject(sandbox.Match{}, fault)
 }

@@ -49,7 +49,7 @@ func (s *sim) review(p *pass, report reconcile.Report) {
 		if !sound(m) || m.Ended() || m.visible.After(p.began) {
 			continue
 		}
-		if !p.awsFailed && m.deadline.Add(rounding).Before(p.began) {
+		if !p.ec2Failed && m.deadline.Add(rounding).Before(p.began) {
 			s.broke(deadlineHolds, "pass %d could reach EC2, and left %v", p.number, m)
 		}
 		if !p.awsFailed && m.visible.Before(p.began) {

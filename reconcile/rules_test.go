@@ -191,6 +191,31 @@ func TestTheCalmBeforeAJobDoesNotCountAsQuiet(t *testing.T) {
 	s.expect(s.pass(), m, r.End, r.Quiet, "in progress")
 }
 
+func TestAJobThatArrivesAsAQuietMachineIsEndedIsKept(t *testing.T) {
+	s := newScene(t)
+	s.opts.Policy.MinCPU, s.opts.Policy.MinCPUFor = 5, 30*minute
+	unused, _ := s.machine(spec{Age: hour})
+	wanted, run := s.machine(spec{Age: hour})
+	unused.SetCPU(1, hour)
+	wanted.SetCPU(1, hour)
+	removal := sandbox.Match{Op: "DeleteRunner", Target: strconv.FormatInt(wanted.Runner().ID, 10)}
+	s.BeforeNext(removal, func(sandbox.Call) { run.AddJob(sandbox.JobSpec{On: wanted.Runner()}) })
+	report := s.pass()
+	s.expect(report, unused, r.End, r.Quiet)
+	s.expect(report, wanted, r.Keep, r.Working, "a job arrived")
+}
+
+func TestAMachineThatCouldNotBeEndedKeepsItsTurn(t *testing.T) {
+	s := newScene(t)
+	s.opts.Policy.MaxTerminations = 1
+	idle, _ := s.machine(spec{Age: 2 * hour, Tags: s.marked("idle", hour)})
+	next, _ := s.machine(spec{Runner: sandbox.RunnerGone})
+	s.Inject(sandbox.Match{Op: "DeleteRunner"}, sandbox.Fault{Status: 403})
+	report := s.failingPass("403")
+	s.expect(report, idle, r.Keep, r.Unknown)
+	s.expect(report, next, r.Defer, r.Orphaned)
+}
+
 func TestAMachineThatProvesToBeInUseGivesItsTurnToALeak(t *testing.T) {
 	s := newScene(t)
 	s.opts.Policy.MaxTerminations = 1

@@ -3,11 +3,11 @@ package reconcile
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/console"
 	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -44,5 +44,5 @@ func (p *pass) epitaph(ctx context.Context, m *cloud.Machine) string {
 	if cause == "" {
 		return ""
 	}
-	return "; cause: " + strings.ReplaceAll(string(cause), "-", " ")
+	return "; cause: " + report.Words(cause)
 }

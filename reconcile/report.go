@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -121,7 +122,7 @@ func (r *Report) Leaks() int {
 const maxProblems = 20
 
 func (r *Report) problem(err error) {
-	for _, each := range parts(err) {
+	for _, each := range report.Errors(err) {
 		known := slices.ContainsFunc(r.Problems, func(known error) bool { return known.Error() == each.Error() })
 		if !known && len(r.Problems) < maxProblems {
 			r.Problems = append(r.Problems, each)
@@ -136,22 +137,7 @@ func (r *Report) note(text string) {
 }
 
 func (r *Report) noteError(err error) {
-	for _, each := range parts(err) {
+	for _, each := range report.Errors(err) {
 		r.note(each.Error())
 	}
-}
-
-// parts undoes errors.Join.
-func parts(err error) (all []error) {
-	if err == nil {
-		return nil
-	}
-	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok {
-		return []error{err}
-	}
-	for _, each := range joined.Unwrap() {
-		all = append(all, parts(each)...)
-	}
-	return all
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/report"
 )
 
 // machineJSON is what every --json report says of a machine.
@@ -61,12 +62,8 @@ func errorText(err error) string {
 // errorTexts lists joined errors one by one, and is never null in JSON.
 func errorTexts(errs ...error) []string {
 	texts := []string{}
-	for _, err := range errs {
-		if joined, ok := err.(interface{ Unwrap() []error }); ok {
-			texts = append(texts, errorTexts(joined.Unwrap()...)...)
-		} else if err != nil {
-			texts = append(texts, err.Error())
-		}
+	for _, err := range report.Errors(errs...) {
+		texts = append(texts, err.Error())
 	}
 	return texts
 }

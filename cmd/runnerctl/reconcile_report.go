@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
@@ -90,12 +89,10 @@ func deed(dryRun bool, done, wouldDo string) string {
 func evidenceOf(v reconcile.Verdict) string {
 	text := fmt.Sprintf("%s: %s", v.Reason, v.Detail)
 	if v.Cause != "" && v.Reason != reconcile.Expired {
-		text += "; cause: " + causeInWords(v.Cause)
+		text += "; cause: " + report.Words(v.Cause)
 	}
 	return text
 }
-
-func causeInWords(cause reconcile.Cause) string { return strings.ReplaceAll(string(cause), "-", " ") }
 
 func removalTable(r reconcile.Report) report.Table {
 	t := report.Table{Columns: []report.Column{{Title: "Action"}, {Title: "Registration"}, {Title: "Why"}}}

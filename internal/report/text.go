@@ -117,3 +117,18 @@ func Count(n int, noun string) string {
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }
+
+// Words spells out a name such as "disk-full".
+func Words[T ~string](name T) string { return strings.ReplaceAll(string(name), "-", " ") }
+
+// Errors lists joined errors one by one, and leaves out nil.
+func Errors(errs ...error) (all []error) {
+	for _, err := range errs {
+		if joined, ok := err.(interface{ Unwrap() []error }); ok {
+			all = append(all, Errors(joined.Unwrap()...)...)
+		} else if err != nil {
+			all = append(all, err)
+		}
+	}
+	return all
+}

@@ -28,6 +28,8 @@ type InstanceType struct {
 	GPUs  int // NVIDIA's only; a share of one counts as one
 	Metal bool
 
+	LocalDiskGB int // of all its NVMe instance store
+
 	GPUName          string // such as "T4"
 	PartialGPU       bool   // it has a share of a GPU
 	OtherAccelerator string // the name of one that is not NVIDIA's
@@ -77,6 +79,9 @@ func newInstanceType(in types.InstanceTypeInfo) InstanceType {
 		t.OnlyBootMode = string(in.SupportedBootModes[0])
 	}
 	t.NeedsENA = in.NetworkInfo != nil && in.NetworkInfo.EnaSupport == types.EnaSupportRequired
+	if store := in.InstanceStorageInfo; store != nil && store.NvmeSupport != types.EphemeralNvmeSupportUnsupported {
+		t.LocalDiskGB = int(aws.ToInt64(store.TotalSizeInGB))
+	}
 	if in.NeuronInfo != nil && len(in.NeuronInfo.NeuronDevices) > 0 {
 		t.OtherAccelerator = aws.ToString(in.NeuronInfo.NeuronDevices[0].Name)
 	}

@@ -43,6 +43,9 @@ type Machine struct {
 	MetadataTags bool // its guard can see tags that are written after the launch
 	Tags         []Tag
 
+	PrivateIP, PublicIP string // empty where it has none, as once it has ended
+	InstanceProfile     string // its ARN, or empty
+
 	State        State
 	StateReason  string // EC2's code, such as SpotReclaim
 	StateMessage string
@@ -77,11 +80,16 @@ func newMachine(region string, in *types.Instance) Machine {
 		Market:       OnDemand,
 		MetadataTags: in.MetadataOptions != nil && in.MetadataOptions.InstanceMetadataTags == types.InstanceMetadataTagsStateEnabled,
 		Tags:         make([]Tag, len(in.Tags)),
+		PrivateIP:    aws.ToString(in.PrivateIpAddress),
+		PublicIP:     aws.ToString(in.PublicIpAddress),
 		Launched:     aws.ToTime(in.LaunchTime),
 		Halted:       transitionTime(aws.ToString(in.StateTransitionReason)),
 	}
 	if in.InstanceLifecycle != "" {
 		m.Market = Market(in.InstanceLifecycle)
+	}
+	if in.IamInstanceProfile != nil {
+		m.InstanceProfile = aws.ToString(in.IamInstanceProfile.Arn)
 	}
 	if in.Placement != nil {
 		m.Zone = aws.ToString(in.Placement.AvailabilityZone)

@@ -42,6 +42,8 @@ type SecurityGroup struct {
 	// Admits lists whom its inbound rules let in: address ranges, prefix lists
 	// and groups, its own id among them if its members may reach each other.
 	Admits []string
+	// AdmitsSSH is whether a rule opens TCP port 22 to anybody but the group's own members.
+	AdmitsSSH bool
 }
 
 // SecurityGroups returns those of the groups that the region has.
@@ -63,15 +65,25 @@ func (c *Client) describeGroups(ctx context.Context, region string, filters []ty
 func newSecurityGroup(in types.SecurityGroup) SecurityGroup {
 	group := SecurityGroup{ID: aws.ToString(in.GroupId), Name: aws.ToString(in.GroupName), VPC: aws.ToString(in.VpcId)}
 	for _, rule := range in.IpPermissions {
-		group.Admits = slices.Concat(group.Admits,
+		sources := slices.Concat(
 			convert(rule.IpRanges, func(r types.IpRange) string { return aws.ToString(r.CidrIp) }),
 			convert(rule.Ipv6Ranges, func(r types.Ipv6Range) string { return aws.ToString(r.CidrIpv6) }),
 			convert(rule.PrefixListIds, func(p types.PrefixListId) string { return aws.ToString(p.PrefixListId) }),
 			convert(rule.UserIdGroupPairs, func(p types.UserIdGroupPair) string { return aws.ToString(p.GroupId) }))
+		group.Admits = append(group.Admits, sources...)
+		if coversSSH(rule) && slices.ContainsFunc(sources, func(source string) bool { return source != group.ID }) {
+			group.AdmitsSSH = true
+		}
 	}
 	slices.Sort(group.Admits)
 	group.Admits = slices.Compact(group.Admits)
 	return group
+}
+
+func coversSSH(rule types.IpPermission) bool {
+	const anyProtocol, port = "-1", 22
+	protocol := aws.ToString(rule.IpProtocol)
+	return protocol == anyProtocol || protocol == "tcp" && aws.ToInt32(rule.FromPort) <= port && port <= aws.ToInt32(rule.ToPort)
 }
 
 // Egress is how a subnet's routes lead out of its VPC.

@@ -26,3 +26,21 @@ func TestOnlyALiveDefaultRouteIsACertainWayOut(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyARuleForOutsidersThatCoversPort22AdmitsSSH(t *testing.T) {
+	office, members := []types.IpRange{{CidrIp: new("192.0.2.0/24")}}, []types.UserIdGroupPair{{GroupId: new("sg-1")}}
+	for name, c := range map[string]struct {
+		rule types.IpPermission
+		want bool
+	}{
+		"all traffic":      {types.IpPermission{IpProtocol: new("-1"), IpRanges: office}, true},
+		"a range of ports": {types.IpPermission{IpProtocol: new("tcp"), FromPort: new(int32(0)), ToPort: new(int32(1024)), IpRanges: office}, true},
+		"a bastion":        {types.IpPermission{IpProtocol: new("-1"), UserIdGroupPairs: []types.UserIdGroupPair{{GroupId: new("sg-2")}}}, true},
+		"UDP":              {types.IpPermission{IpProtocol: new("udp"), FromPort: new(int32(22)), ToPort: new(int32(22)), IpRanges: office}, false},
+		"its own members":  {types.IpPermission{IpProtocol: new("-1"), UserIdGroupPairs: members}, false},
+	} {
+		if got := newSecurityGroup(types.SecurityGroup{GroupId: new("sg-1"), IpPermissions: []types.IpPermission{c.rule}}).AdmitsSSH; got != c.want {
+			t.Errorf("%s: got %t, want %t", name, got, c.want)
+		}
+	}
+}

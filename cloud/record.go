@@ -35,6 +35,11 @@ const (
 	TagClaimedBy   = "runnerctl:claimed-by"
 	TagRetired     = "runnerctl:retired"
 	TagEnded       = "runnerctl:ended"
+
+	TagPool          = "runnerctl:pool"
+	TagScaleSet      = "runnerctl:scale-set"
+	TagFromPool      = "runnerctl:from-pool"
+	TagHoldOnFailure = "runnerctl:hold-on-failure"
 )
 
 const schema = "1"
@@ -60,16 +65,23 @@ type Record struct {
 	Label    string
 	ManyJobs bool
 	Shared   bool   // other runs could use it
-	Run      string // URL of the run attempt that launched it; "" outside a workflow
+	Run      string // URL of the run attempt that launched it; "" outside a workflow. In a Pool, the run of its job
 	StartJob int64
 	Retries  int
 	OnOOM    string // instance type for the attempt after one that ran out of memory
 	Shape    string // digest of the launch settings; equal shapes can stand in for each other
 
+	Pool      string // set where `serve` launched it, and its runner is in that scale set
+	ScaleSet  int64  // that set's id, which changes if GitHub deletes the set
+	PoolLimit int    // the pool's max-machines at the launch
+	FromPool  string // set where `start --pool` launched it
+
 	Created     time.Time
 	Deadline    time.Time
 	BootTimeout time.Duration
 	IdleTimeout time.Duration
+	// HoldOnFailure is how long it stays after its job has failed.
+	HoldOnFailure time.Duration
 
 	// Written after the launch.
 	Schedule  string
@@ -150,6 +162,14 @@ func (r Record) LaunchTags() []Tag {
 	number(TagRetries, int64(r.Retries))
 	text(TagOnOOM, r.OnOOM)
 	text(TagShape, r.Shape)
+	text(TagPool, r.Pool)
+	text(TagFromPool, r.FromPool)
+	if r.ScaleSet != 0 {
+		text(TagScaleSet, fmt.Sprint(r.ScaleSet, " ", r.PoolLimit))
+	}
+	if r.HoldOnFailure > 0 {
+		text(TagHoldOnFailure, r.HoldOnFailure.String())
+	}
 	return tags
 }
 
@@ -179,8 +199,13 @@ func readRecord(m *Machine) (Record, error) {
 		Claimed:     t.time(TagClaimed),
 		Claim:       readClaim(t.text(TagClaimedBy)),
 		Ended:       t.text(TagEnded),
+
+		Pool:          t.text(TagPool),
+		FromPool:      t.text(TagFromPool),
+		HoldOnFailure: t.duration(TagHoldOnFailure, 0),
 	}
-	r.Shared = r.Run == "" || strings.EqualFold(t.text(TagShared), "true")
+	_, _ = fmt.Sscan(t.text(TagScaleSet), &r.ScaleSet, &r.PoolLimit) // no ending depends on these, so garbled ones stay zero
+	r.Shared = r.Run == "" || r.Pool != "" || strings.EqualFold(t.text(TagShared), "true")
 	if r.Created.IsZero() {
 		r.Created = m.Launched
 	}

@@ -79,8 +79,7 @@ func (c *Client) followDeadline(ctx context.Context, m Machine, covered time.Tim
 		}
 		covered = found[0].Deadline
 		// An `extend` moves the schedule before the tag, so never move a schedule earlier.
-		at := scheduleAt(covered)
-		if err := c.reschedule(ctx, m, func(old string) string { return max(old, at) }); err != nil {
+		if err := c.PostponeSchedule(ctx, m, covered); err != nil {
 			return err
 		}
 	}
@@ -89,6 +88,11 @@ func (c *Client) followDeadline(ctx context.Context, m Machine, covered time.Tim
 // MoveSchedule points the machine's schedule at a new deadline.
 func (c *Client) MoveSchedule(ctx context.Context, m Machine, deadline time.Time) error {
 	return c.reschedule(ctx, m, func(string) string { return scheduleAt(deadline) })
+}
+
+// PostponeSchedule is MoveSchedule, except that it never makes the schedule earlier.
+func (c *Client) PostponeSchedule(ctx context.Context, m Machine, deadline time.Time) error {
+	return c.reschedule(ctx, m, func(old string) string { return max(old, scheduleAt(deadline)) })
 }
 
 func (c *Client) reschedule(ctx context.Context, m Machine, change func(expression string) string) error {

@@ -17,6 +17,8 @@ import (
 
 	"github.com/bradleyfalzon/ghinstallation/v2"
 	"github.com/google/go-github/v57/github"
+
+	"github.com/runnerctl/runnerctl/internal/scaleset"
 )
 
 const (
@@ -33,9 +35,11 @@ const (
 type Options struct {
 	// APIURL is used exactly as given. Empty means github.com's.
 	APIURL string
-	Token  string
-	AppID  int64
-	AppKey []byte // PEM
+	// ServerURL is the web address, which the scale set service asks for. Empty means https and a scope's host.
+	ServerURL string
+	Token     string
+	AppID     int64
+	AppKey    []byte // PEM
 	// Transport carries the requests. Nil means the network.
 	Transport http.RoundTripper
 }
@@ -45,6 +49,7 @@ type Options struct {
 // quota. It is safe for concurrent use.
 type Client struct {
 	base      *url.URL
+	serverURL string
 	transport http.RoundTripper
 
 	token *session // nil for an App
@@ -53,6 +58,7 @@ type Client struct {
 	appTransport  *ghinstallation.AppsTransport
 	mu            sync.Mutex
 	installations map[string]*session // by owner
+	scaleSets     map[Scope]*scaleset.Client
 }
 
 // New returns a Client. It makes no call.
@@ -63,6 +69,7 @@ func New(opts Options) (*Client, error) {
 		return nil, fmt.Errorf("the GitHub API's address %q is not a URL such as https://HOST/api/v3: check GITHUB_API_URL", opts.APIURL)
 	}
 	c := &Client{base: base, transport: opts.Transport, installations: map[string]*session{}}
+	c.serverURL, c.scaleSets = strings.TrimRight(opts.ServerURL, "/"), map[Scope]*scaleset.Client{}
 	if c.transport == nil {
 		c.transport = &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true,
 			MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: time.Minute}

@@ -5,10 +5,15 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"time"
 )
 
-// generationBytes bounds the cache at twice this size, however long the process lives.
-const generationBytes = 16 << 20
+const (
+	// generationBytes bounds the cache at twice this size.
+	generationBytes = 16 << 20
+	// generationAge drops what is no longer asked for, such as the runs of machines that have ended.
+	generationAge = time.Hour
+)
 
 // revalidator makes each repeated GET conditional, since a 304 costs no
 // quota. Unlike an HTTP cache it never answers without asking: GitHub lets
@@ -19,6 +24,7 @@ type revalidator struct {
 	mu         sync.Mutex
 	young, old map[string]*storedReply
 	youngBytes int
+	youngSince time.Time
 }
 
 type storedReply struct {
@@ -72,8 +78,8 @@ func (r *revalidator) load(key string) *storedReply {
 func (r *revalidator) store(key string, stored *storedReply) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.young == nil || r.youngBytes > generationBytes {
-		r.old, r.young, r.youngBytes = r.young, map[string]*storedReply{}, 0
+	if r.young == nil || r.youngBytes > generationBytes || time.Since(r.youngSince) > generationAge {
+		r.old, r.young, r.youngBytes, r.youngSince = r.young, map[string]*storedReply{}, 0, time.Now()
 	}
 	if replaced := r.young[key]; replaced != nil {
 		r.youngBytes -= len(replaced.body)

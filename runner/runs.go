@@ -70,13 +70,23 @@ func (c *Client) Run(ctx context.Context, ref RunRef) (Run, error) {
 // with ErrRunState while the run is unfinished, which is what keeps two
 // callers from both succeeding.
 func (c *Client) Rerun(ctx context.Context, ref RunRef, fromJob int64) error {
-	what := call{ref.Repo, fmt.Sprintf("re-run run %d of", ref.ID), writeActions, once}
-	err := c.do(ctx, what, func(gh *github.Client) (*github.Response, error) {
+	return c.rerun(ctx, ref, func(gh *github.Client) (*github.Response, error) {
 		if fromJob != 0 {
 			return gh.Actions.RerunJobByID(ctx, ref.Repo.Owner, ref.Repo.Repo, fromJob)
 		}
 		return gh.Actions.RerunWorkflowByID(ctx, ref.Repo.Owner, ref.Repo.Repo, ref.ID)
 	})
+}
+
+// RerunFailed is Rerun, for the jobs that did not succeed and all that depend on them.
+func (c *Client) RerunFailed(ctx context.Context, ref RunRef) error {
+	return c.rerun(ctx, ref, func(gh *github.Client) (*github.Response, error) {
+		return gh.Actions.RerunFailedJobsByID(ctx, ref.Repo.Owner, ref.Repo.Repo, ref.ID)
+	})
+}
+
+func (c *Client) rerun(ctx context.Context, ref RunRef, send request) error {
+	err := c.do(ctx, call{ref.Repo, fmt.Sprintf("re-run run %d of", ref.ID), writeActions, once}, send)
 	if r, ok := errors.AsType[*refusal](err); ok && r.status == http.StatusForbidden && !r.forbidden {
 		return fmt.Errorf("%w: %s", ErrRunState, r.message)
 	}

@@ -57,9 +57,13 @@ func (r RunRef) path(rest string) string {
 	return r.Repo.path("/actions/runs/" + strconv.FormatInt(r.ID, 10) + rest)
 }
 
-// URL returns the address of an attempt, as machines' tags hold it.
+// URL returns the address of an attempt, as machines' tags hold it. For attempt 0 it is the run's.
 func (r RunRef) URL(attempt int) string {
-	return fmt.Sprintf("https://%s/actions/runs/%d/attempts/%d", r.Repo, r.ID, attempt)
+	address := fmt.Sprintf("https://%s/actions/runs/%d", r.Repo, r.ID)
+	if attempt == 0 {
+		return address
+	}
+	return fmt.Sprintf("%s/attempts/%d", address, attempt)
 }
 
 var runURL = regexp.MustCompile(`^(?i:https?)://([^/]+)/([\w.-]+)/([\w.-]+)/actions/runs/(\d{1,18})(?:/attempts/(\d{1,6}))?(?:[/?#].*)?$`)

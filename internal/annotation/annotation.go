@@ -2,7 +2,7 @@
 //
 // They are the weakest evidence: some tokens cannot read them, the runner drops
 // all after a step's tenth, and a job can write its own. So they may decide that
-// job's retry, and nothing about a machine.
+// job's retry, or lift the hold after its failure, and nothing else about a machine.
 package annotation
 
 import (

@@ -3,12 +3,14 @@
 package awserr
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/smithy-go"
 )
@@ -46,6 +48,12 @@ func Status(err error) int {
 func NeedsCredentials(err error) bool {
 	code, _ := Parts(err)
 	return err != nil && (lacksCredentials(err) || slices.Contains(badKeyCodes, code))
+}
+
+// IsTemporary reports whether the call ran out of time or of the SDK's tries, so that a later one may succeed.
+func IsTemporary(err error) bool {
+	_, triesSpent := errors.AsType[*retry.MaxAttemptsError](err)
+	return triesSpent || errors.Is(err, context.DeadlineExceeded)
 }
 
 // IsFreePlan reports whether EC2 refused a type or an image because the account is on the Free plan.

@@ -69,6 +69,11 @@ func submatch(pattern *regexp.Regexp, text string) string {
 	return ""
 }
 
+// LacksAllow reports whether adding a policy to the caller would end the denial.
+func (d Denial) LacksAllow() bool {
+	return d.Policy == "" && !strings.Contains(d.reason, "explicit deny")
+}
+
 // String repeats what AWS said, and adds a fix that can work.
 func (d Denial) String() string {
 	if d.Action == "" {

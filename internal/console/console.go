@@ -8,6 +8,7 @@
 package console
 
 import (
+	"cmp"
 	"regexp"
 	"strconv"
 	"strings"
@@ -39,10 +40,12 @@ const (
 	StageSystem    = "system"
 	StageDownload  = "download"
 	StagePackages  = "packages"
+	StageScratch   = "scratch"
 	StagePreRunner = "pre-runner-script"
 	StageDocker    = "docker"
 	StageGPU       = "gpu"
 	StageRegister  = "register"
+	StagePull      = "pull"
 	StageRunner    = "runner"
 	StageOnline    = "online"
 )
@@ -73,11 +76,12 @@ type Log struct {
 	Shutdown   bool     // an orderly shutdown interrupted the runner
 	Notes      []string // what the boot or the guard worked around
 	LastWords  []string // the last output of the runner, or of the boot if that failed
+	Usage      *Usage   // of the last job that ended; nil if none is reported
 }
 
 var (
 	// A login prompt or half a line of systemd's may stand before the marker.
-	guardLine = regexp.MustCompile(`runnerctl: (stage|ended|state|note|last|disk-full|oom-kill|spot-notice|resume|shutdown)\b ?(.*)`)
+	guardLine = regexp.MustCompile(`runnerctl: (stage|ended|state|note|last|disk-full|oom-kill|spot-notice|resume|shutdown|usage)\b ?(.*)`)
 	stageText = regexp.MustCompile(`^[a-z-]{1,32}$`)
 	endedText = regexp.MustCompile(`^reason=([a-z-]{1,32})(?: (?:detail=)?(.*))?$`)
 	oomCount  = regexp.MustCompile(`\boom-kills=(\d{1,9})\b`)
@@ -131,6 +135,8 @@ func (l *Log) record(kind, text string) {
 		l.Resume = true
 	case "shutdown":
 		l.Shutdown = true
+	case "usage":
+		l.Usage = cmp.Or(parseUsage(text), l.Usage)
 	case "note":
 		l.Notes = append(l.Notes, text)
 	case "last":

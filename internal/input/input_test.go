@@ -162,9 +162,11 @@ func TestTagsComeInEveryCommonForm(t *testing.T) {
 		"Key=Name,Value=my box\nKey=empty,Value=\nKey=n,Value=12\nKey=query,Value=a=b",
 		`{"Name": "my box", "empty": null, "n": 12, "query": "a=b"}`,
 		`[{"Key": "Name", "Value": "my box"}, {"Key": "empty"}, {"key": "n", "value": 12}, {"Key": "query", "Value": "a=b"}]`)
+	accepts(t, Tags, []Tag{{"note", "a, b"}, {"team", "ml"}}, `["team=ml", "note=a, b"]`)
+	refuses(t, Tags, "write key=value", `["a"]`)
 	accepts(t, Tags, nil, "", "[]", "{}")
 	refuses(t, Tags, "broken at byte", `[{"Key": "a", "Value": "b"},]`, `{"a": "b"} x`, `{a: b}`)
-	refuses(t, Tags, "shape of tags", `["a"]`, `[{"team": "ml"}]`, `{"a": {"b": "c"}}`)
+	refuses(t, Tags, "shape of tags", `[1]`, `[{"team": "ml"}]`, `{"a": {"b": "c"}}`)
 	refuses(t, Tags, "reserved", "aws:x=1", "Runnerctl:deadline=2100-01-01T00:00:00Z")
 	refuses(t, Tags, "value with a comma", "note=a, b")
 	refuses(t, Tags, "no key", "=a")

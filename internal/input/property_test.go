@@ -19,7 +19,7 @@ var parsers = map[string]func(string) (string, error){
 	"Bool": printed(Bool), "Signal": printed(Signal), "Duration": printed(Duration),
 	"Price": printed(Price), "Percent": printed(Percent), "SizeMiB": printed(SizeMiB), "Disk": printed(Disk),
 	"List": printed(List), "Regions": printed(Regions), "InstanceTypes": printed(InstanceTypes), "Images": printed(Images),
-	"Label": printed(Label), "Labels": printed(Labels), "Tags": printed(Tags),
+	"Label": printed(Label), "Labels": printed(Labels), "Tags": printed(Tags), "WeeklyHours": printed(WeeklyHours),
 	"Repository": printed(Repository), "Organization": printed(Organization),
 	// AppKey itself would open whatever path the fuzzer made up.
 	"AppKey": printed(func(s string) (bool, error) {

@@ -21,8 +21,8 @@ const (
 // Tag is one of the user's own EC2 tags.
 type Tag struct{ Key, Value string }
 
-// Tags reads key=value pairs parted by commas or newlines, a JSON object, or
-// AWS's [{"Key": "k", "Value": "v"}]. The result is sorted by key.
+// Tags reads key=value pairs parted by commas or newlines or in a JSON list, a JSON
+// object, or AWS's [{"Key": "k", "Value": "v"}]. The result is sorted by key.
 func Tags(s string) ([]Tag, error) {
 	s, err := clean(s, MaxBytes)
 	if err != nil {
@@ -55,8 +55,12 @@ func Tags(s string) ([]Tag, error) {
 }
 
 func pairedTags(s string) ([]Tag, error) {
+	return splitPairs(strings.FieldsFunc(s, func(r rune) bool { return r == ',' || r == '\n' }))
+}
+
+func splitPairs(pairs []string) ([]Tag, error) {
 	var tags []Tag
-	for _, pair := range strings.FieldsFunc(s, func(r rune) bool { return r == ',' || r == '\n' }) {
+	for _, pair := range pairs {
 		if pair = trim(pair); pair == "" {
 			continue
 		}
@@ -75,6 +79,9 @@ func pairedTags(s string) ([]Tag, error) {
 }
 
 func jsonTags(s string) ([]Tag, error) {
+	if pairs := []string{}; json.Unmarshal([]byte(s), &pairs) == nil {
+		return splitPairs(pairs)
+	}
 	decoder := json.NewDecoder(strings.NewReader(s))
 	decoder.DisallowUnknownFields()
 	var (

@@ -1,0 +1,22 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/runnerctl/runnerctl/internal/scaleset"
+)
+
+// ScaleSets returns the scope's scale set service. It is for runnerctl's own packages: GitHub does not document
+// that protocol, so the result's methods may change in any release.
+func (c *Client) ScaleSets(scope Scope) *scaleset.Client {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.scaleSets[scope] == nil {
+		c.scaleSets[scope] = scaleset.New(scaleset.Options{
+			API: c.base, ScopeURL: cmp.Or(c.serverURL, "https://"+scope.Host) + "/" + scope.Name(), Transport: c.transport,
+			RegistrationToken: func(ctx context.Context) (string, error) { return c.RegistrationToken(ctx, scope) },
+		})
+	}
+	return c.scaleSets[scope]
+}

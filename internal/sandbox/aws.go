@@ -45,6 +45,10 @@ var awsOps = map[string]awsOp{
 	"CreateSecurityGroup":           {EC2, true, (*awsCall).createSecurityGroup},
 	"DescribeKeyPairs":              {EC2, false, (*awsCall).describeKeyPairs},
 
+	"StartSession":        {SSM, true, (*awsCall).startSession},
+	"TerminateSession":    {SSM, true, (*awsCall).terminateSession},
+	"GetConnectionStatus": {SSM, false, (*awsCall).getConnectionStatus},
+
 	"GetParameter":      {SSM, false, (*awsCall).getParameter},
 	"GetCallerIdentity": {STS, false, (*awsCall).getCallerIdentity},
 	"CreateSchedule":    {Scheduler, true, (*awsCall).putSchedule},

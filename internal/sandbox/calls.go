@@ -7,12 +7,13 @@ import (
 	"time"
 )
 
-// A Service is GitHub, or an AWS service by its IAM prefix.
+// A Service is one of GitHub's, or an AWS service by its IAM prefix.
 type Service string
 
 // The simulated services.
 const (
 	GitHub        Service = "github"
+	ScaleSets     Service = "scalesets" // GitHub's too, but on other hosts and outside its rate limits
 	EC2           Service = "ec2"
 	SSM           Service = "ssm"
 	STS           Service = "sts"
@@ -25,7 +26,7 @@ const (
 // A Call is one request. The fields from Time on are empty in a Before hook.
 type Call struct {
 	Service Service
-	Op      string   // AWS's action, or a name from githubRoutes; empty for a path that GitHub lacks
+	Op      string   // AWS's action, or a name from githubRoutes or setRoutes; empty for a path that GitHub lacks
 	Write   bool     // it asks for a change; a dry run and the minting of an App's token do not
 	Region  string   // AWS only
 	Scope   string   // GitHub only: acme/ml or acme, in lower case
@@ -73,8 +74,9 @@ func wants[T comparable](want, got T) bool {
 
 func (m Match) mustBeKnown() {
 	_, known := awsOps[m.Op]
+	known = known || slices.ContainsFunc(setRoutes, func(r setRoute) bool { return r.op == m.Op })
 	if m.Op != "" && !known && !slices.ContainsFunc(githubRoutes, func(r githubRoute) bool { return r.op == m.Op }) {
-		panic(fmt.Sprintf("sandbox: no operation is named %q; see githubRoutes and awsOps", m.Op))
+		panic(fmt.Sprintf("sandbox: no operation is named %q; see githubRoutes, setRoutes and awsOps", m.Op))
 	}
 }
 

@@ -51,6 +51,14 @@ var catalogue = []instanceType{
 	{"c7g.xlarge", "arm64", 4, 8, 0, "", 0, 0.145},
 }
 
+// localDiskGB is the instance store of the types that have any.
+var localDiskGB = map[string]int{
+	"g4dn.xlarge": 125, "g4dn.2xlarge": 225, "g4dn.4xlarge": 225, "g4dn.12xlarge": 900, "g4dn.metal": 1800, "g4ad.xlarge": 150,
+	"g5.xlarge": 250, "g5.2xlarge": 450, "g5.4xlarge": 600, "g5.12xlarge": 3800, "g5.48xlarge": 7600,
+	"g6.xlarge": 250, "g6.2xlarge": 450, "g6.12xlarge": 3760, "g6f.xlarge": 100, "g6e.xlarge": 250,
+	"p4d.24xlarge": 8000, "p5.48xlarge": 30400,
+}
+
 func (t instanceType) in(family string) bool { return strings.HasPrefix(t.name, family+".") }
 func (t instanceType) metal() bool           { return strings.HasSuffix(t.name, ".metal") }
 

@@ -40,8 +40,9 @@
 //	w.Deny("ec2:GetConsoleOutput")
 //	w.Refuse(sandbox.Refusal{Zone: "us-east-1a"})
 //	w.BeforeNext(sandbox.Match{Op: "DeleteRunner"}, func(sandbox.Call) { job.Start(m.Runner()) })
+//	w.SetScaleSetTroubles(sandbox.ScaleSetTroubles{ExtraAssigned: 3})
 //
-// AWS's operations have their own names; GitHub's are listed in githubRoutes.
+// AWS's operations have their own names; GitHub's are listed in githubRoutes and setRoutes.
 //
 // # Reading the result
 //

@@ -128,6 +128,10 @@ func (c *awsCall) describeTypes() *awsError {
 		d.in("processorInfo", func() { d.strings("supportedArchitectures", t.arch) })
 		d.in("vCpuInfo", func() { d.number("defaultVCpus", t.vcpus) })
 		d.in("memoryInfo", func() { d.number("sizeInMiB", t.memGiB<<10) })
+		d.flag("instanceStorageSupported", localDiskGB[t.name] > 0)
+		if size := localDiskGB[t.name]; size > 0 {
+			d.in("instanceStorageInfo", func() { d.number("totalSizeInGB", size); d.text("nvmeSupport", "required") })
+		}
 		if t.in("inf2") {
 			d.in("neuronInfo", func() { d.one("neuronDevices", func() { d.text("name", "Inferentia2") }) })
 		}

@@ -120,6 +120,13 @@ func (i *Instance) lifecycle() string {
 	return string(i.launch.Market)
 }
 
+func (i *Instance) getsPublicIP() bool {
+	if asked := i.launch.PublicIP; asked != nil {
+		return *asked
+	}
+	return slices.ContainsFunc(i.region.subnets, func(s Subnet) bool { return s.ID == i.launch.Subnet && !s.NoPublicIP })
+}
+
 func (d *document) reservation(instances []*Instance) {
 	d.text("reservationId", "r"+instances[0].ID[1:])
 	d.text("ownerId", Account)
@@ -168,6 +175,15 @@ func (d *document) instance(i *Instance) {
 	if i.state != Terminated { // A terminated instance has lost its network.
 		d.text("subnetId", l.Subnet)
 		d.text("privateIpAddress", fmt.Sprintf("172.31.%d.%d", i.serial>>8&255, i.serial&255))
+		if i.state == Running && i.getsPublicIP() { // EC2 assigns it after the launch call, and takes it back at a stop.
+			d.text("ipAddress", fmt.Sprintf("198.18.%d.%d", i.serial>>8&255, i.serial&255))
+		}
+		if arn := l.Profile; arn != "" {
+			if !strings.HasPrefix(arn, "arn:") {
+				arn = "arn:aws:iam::" + Account + ":instance-profile/" + arn
+			}
+			d.in("iamInstanceProfile", func() { d.text("arn", arn) })
+		}
 		each(d, "groupSet", l.SecurityGroups, func(id string) { d.text("groupId", id) })
 		d.one("networkInterfaceSet", func() {
 			d.text("networkInterfaceId", i.interfaceID())

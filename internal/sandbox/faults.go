@@ -101,5 +101,5 @@ func (f *fault) suits(c Call) bool {
 	case f.EmptyPage:
 		return c.Op == "DescribeInstances"
 	}
-	return f.Code == "" || c.Service != GitHub
+	return f.Code == "" || c.Service != GitHub && c.Service != ScaleSets
 }

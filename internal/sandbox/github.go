@@ -23,10 +23,11 @@ type githubRoute struct {
 
 const either = "either"
 
-// Two marks in place of a permission: any valid token will do, and only an App's JWT will.
+// Marks in place of a permission: any valid token will do, only an App's JWT will, and only a registration token will.
 const (
-	anyToken Permission = ""
-	appJWT   Permission = "jwt"
+	anyToken          Permission = ""
+	appJWT            Permission = "jwt"
+	registrationToken Permission = "registration"
 )
 
 // githubRoutes is the whole API. Under an organization, Administration stands for OrgRunners.
@@ -37,6 +38,7 @@ var githubRoutes = []githubRoute{
 	{"DeleteRunner", "DELETE", either, "actions/runners/*", Administration, (*githubCall).deleteRunner},
 	{"GenerateJITConfig", "POST", either, "actions/runners/generate-jitconfig", Administration, (*githubCall).generateJITConfig},
 	{"CreateRegistrationToken", "POST", either, "actions/runners/registration-token", Administration, (*githubCall).createRegistrationToken},
+	{"SignInToScaleSets", "POST", "", "actions/runner-registration", registrationToken, (*githubCall).signInToScaleSets},
 	{"ListRunnerGroups", "GET", "orgs", "actions/runner-groups", Administration, (*githubCall).listRunnerGroups},
 	{"ListGroupRepositories", "GET", "orgs", "actions/runner-groups/*/repositories", Administration, (*githubCall).listGroupRepositories},
 
@@ -81,6 +83,9 @@ type githubCall struct {
 }
 
 func (w *World) routeGitHub(r *http.Request, body []byte) *exchange {
+	if x := w.routeScaleSets(r, body); x != nil {
+		return x
+	}
 	c := &githubCall{exchange: &exchange{}, w: w, request: r, query: r.URL.Query(), body: body}
 	c.answer = c.serve
 	c.Service, c.URL, c.Page = GitHub, r.URL.RequestURI(), c.number("page", 1)
@@ -165,6 +170,9 @@ func (c *githubCall) serve() reply {
 }
 
 func (c *githubCall) dispatch() reply {
+	if c.route.needs == registrationToken {
+		return c.route.handler(c)
+	}
 	cred, refusal := c.authenticate()
 	if refusal.status != 0 {
 		return refusal

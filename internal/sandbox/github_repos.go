@@ -86,6 +86,13 @@ func (c *githubCall) getWorkflow() reply {
 	return jsonReply(http.StatusOK, f.render())
 }
 
+// AddFile puts a file on the default branch of the default repository.
+func (w *World) AddFile(path, content string) {
+	defer w.lock()()
+	repo := w.scope("")
+	repo.files = append(repo.files, &workflow{Workflow: Workflow{Path: path, Content: content}})
+}
+
 func (c *githubCall) getContents() reply {
 	type contentJSON struct {
 		Type     string `json:"type"`
@@ -96,7 +103,7 @@ func (c *githubCall) getContents() reply {
 		Content  string `json:"content,omitempty"`
 	}
 	var directory []contentJSON
-	for _, f := range c.scope.workflows {
+	for _, f := range slices.Concat(c.scope.workflows, c.scope.files) {
 		entry := contentJSON{Type: "file", Name: path.Base(f.Path), Path: f.Path, Size: len(f.Content)}
 		switch path.Clean(c.Targets[0]) {
 		case f.Path:

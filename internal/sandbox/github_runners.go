@@ -33,7 +33,7 @@ func (r *Runner) render() runnerJSON {
 		ID: r.ID, Name: r.Name, OS: "unknown", Status: r.status, Busy: r.busy, Ephemeral: r.ephemeral, GroupID: r.group,
 		Labels: make([]labelJSON, len(r.labels)),
 	}
-	if r.everOnline {
+	if r.everOnline && r.set == nil { // a scale set's runners show neither an OS nor labels
 		out.OS, out.Version = "Linux", r.w.opts.Release.Version
 	}
 	for i, label := range r.labels {

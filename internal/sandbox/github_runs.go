@@ -33,6 +33,14 @@ type runJSON struct {
 	HeadRepo   repoJSON    `json:"head_repository"`
 
 	Called []calledJSON `json:"referenced_workflows"`
+	Actor  actorJSON    `json:"actor"`
+}
+
+// Actor sets off every run.
+const Actor = "octocat"
+
+type actorJSON struct {
+	Login string `json:"login"`
 }
 
 func (c *githubCall) renderRun(r *Run, a *attempt) runJSON {
@@ -41,7 +49,7 @@ func (c *githubCall) renderRun(r *Run, a *attempt) runJSON {
 		HeadBranch: r.branch, HeadSHA: headSHA, Attempt: a.number, Status: a.progress(), Conclusion: orNull(a.conclusion),
 		CreatedAt: stamp(r.attempts[0].started), StartedAt: stamp(a.started), UpdatedAt: stamp(a.updated),
 		HTMLURL: r.htmlURL(), Repository: c.renderRepo(r.repo), HeadRepo: c.renderRepo(r.headRepo),
-		Called: r.workflow.called(),
+		Called: r.workflow.called(), Actor: actorJSON{Actor},
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -68,8 +69,9 @@ type Instance struct {
 	serial    int64
 	launch    Launch
 	tags      Tags
-	launched  time.Time // the latest start
-	attached  time.Time // the first
+	launched  time.Time     // the latest start
+	attached  time.Time     // the first
+	ran       time.Duration // up to its latest stop or its end
 	visibleAt time.Time
 	forgotten bool
 	state     State
@@ -77,6 +79,7 @@ type Instance struct {
 	reason    string
 	protected bool
 	crashed   bool
+	agent     bool // its SSM agent connects
 	ending    *Ending
 	runners   []*Runner
 
@@ -175,6 +178,7 @@ func (i *Instance) terminate(by Ender, caller, reason string) {
 	}
 	w, job := i.w, i.workingOn()
 	i.ending = &Ending{At: w.now, By: by, Caller: caller, Reason: reason, Working: job != nil, Job: job, Tags: maps.Clone(i.tags)}
+	i.stopBilling()
 	i.state, i.reason, i.changed = ShuttingDown, reason, w.now
 	i.shutDown(job)
 	w.after(w.opts.ShutdownFor, func() { i.state = Terminated })
@@ -183,9 +187,22 @@ func (i *Instance) terminate(by Ender, caller, reason string) {
 
 func (i *Instance) stop(reason string) {
 	if i.ending == nil && i.state != Stopped {
+		i.stopBilling()
 		i.state, i.reason, i.changed = Stopped, reason, i.w.now
 		i.shutDown(i.workingOn())
 	}
+}
+
+func (i *Instance) stopBilling() {
+	if i.state != Stopped {
+		i.ran += i.w.now.Sub(i.launched)
+	}
+}
+
+// Ran is how long a stopped or ended instance was billed for, before EC2's minimum.
+func (i *Instance) Ran() time.Duration {
+	defer i.w.lock()()
+	return i.ran
 }
 
 // shutDown is the orderly shutdown that EC2 asks of a guest, in which the runner still reports its job. A guest that
@@ -244,6 +261,18 @@ func (i *Instance) Crash() {
 func (i *Instance) PowerOff(lastWords string) {
 	defer i.w.lock()()
 	i.powerOff(lastWords)
+}
+
+// GuardPowersOff is PowerOff after lines of the guard's, which the kernel stamps with its uptime.
+func (i *Instance) GuardPowersOff(lines ...string) {
+	defer i.w.lock()()
+	i.guardPowersOff(lines...)
+}
+
+func (i *Instance) guardPowersOff(lines ...string) {
+	uptime := max(i.w.now.Sub(i.launched), time.Millisecond) // no guard runs at zero
+	stamp := fmt.Sprintf("[%12.6f] runnerctl: ", uptime.Seconds())
+	i.powerOff(stamp + strings.Join(lines, "\n"+stamp) + "\n")
 }
 
 func (i *Instance) powerOff(lastWords string) {

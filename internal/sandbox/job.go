@@ -52,6 +52,11 @@ type Job struct {
 	spec    JobSpec
 	dead    bool // nothing is working on it, whatever its status
 	record
+
+	set         *ScaleSet // while it is offered or assigned to one
+	assigned    time.Time
+	withdrawals int
+	uuid        string
 }
 
 type record struct {
@@ -113,7 +118,8 @@ func (r *Run) newJob(a *attempt, spec JobSpec) *Job {
 
 func (j *Job) queue() {
 	w := j.run.w
-	j.status, j.created, j.started = Queued, w.now, w.now
+	j.status, j.created, j.started, w.queued = Queued, w.now, w.now, append(w.queued, j)
+	w.wake()
 	w.after(24*time.Hour, func() {
 		if j.status == Queued {
 			j.finish(Cancelled, "The job has exceeded the maximum execution time while awaiting a runner for 24h0m0s")
@@ -142,6 +148,9 @@ func (j *Job) start(on *Runner) {
 		panic(fmt.Sprintf("sandbox: runner %s already has job %q", on.Name, on.job.Name))
 	}
 	on.job, on.busy = j, true
+	if j.set != nil {
+		j.set.announce("JobStarted", j)
+	}
 	if !on.alive {
 		j.die()
 	}
@@ -196,6 +205,9 @@ func (j *Job) finish(conclusion Conclusion, annotations ...string) {
 	now := j.run.w.now
 	j.status, j.conclusion, j.ended, j.attempt.updated = Completed, conclusion, now, now
 	j.annotations = append(j.annotations, failures(annotations)...)
+	if j.set != nil {
+		j.set.release(j)
+	}
 	if r := j.runner; r != nil {
 		r.job, r.busy = nil, r.stuck
 		if r.ephemeral && r.alive && !r.stuck {

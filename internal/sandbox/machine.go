@@ -32,6 +32,7 @@ type MachineSpec struct {
 	Runner  Presence
 	Working bool // job "train" of Run is in progress on it; a Run is made if there is none
 
+	Pool        *ScaleSet // serve launched it for this set, with a limit of 10; its run tag is then that of its job
 	Label       string
 	ExtraLabels []string // these make it shared
 	Shared      bool
@@ -66,7 +67,9 @@ func (w *World) AddMachine(spec MachineSpec) *Instance {
 
 	name := fmt.Sprintf("runnerctl-%d-%s", w.now.Add(-spec.Age).Unix(), w.randomText(8))
 	var r *Runner
-	if !spec.Many || spec.Runner != RunnerNeverOnline {
+	if spec.Pool != nil {
+		spec.Label, spec.Shared, r = spec.Pool.Name, true, spec.Pool.register(name)
+	} else if !spec.Many || spec.Runner != RunnerNeverOnline {
 		labels := append([]string{spec.Label, name}, spec.ExtraLabels...)
 		r = w.register(w.scope(spec.Scope), name, labels, !spec.Many)
 	}
@@ -82,7 +85,7 @@ func (w *World) AddMachine(spec MachineSpec) *Instance {
 		r.connect()
 	}
 	if spec.Working {
-		spec.Run.addJob(JobSpec{On: r, Age: max(spec.Age-2*time.Minute, 0)})
+		spec.Run.addJob(JobSpec{On: r, Labels: labelsOf(spec.Pool), Age: max(spec.Age-2*time.Minute, 0)})
 	}
 	switch {
 	case spec.Runner == RunnerGone:
@@ -94,6 +97,13 @@ func (w *World) AddMachine(spec MachineSpec) *Instance {
 		r.goSilent()
 	}
 	return i
+}
+
+func labelsOf(set *ScaleSet) []string {
+	if set == nil {
+		return nil
+	}
+	return set.labels
 }
 
 func (w *World) machineTags(spec MachineSpec, name string, r *Runner) Tags {
@@ -122,6 +132,12 @@ func (w *World) machineTags(spec MachineSpec, name string, r *Runner) Tags {
 	}
 	if spec.Run != nil {
 		tags["runnerctl:run"] = spec.Run.attemptURL(len(spec.Run.attempts))
+	}
+	if spec.Pool != nil {
+		tags["runnerctl:pool"], tags["runnerctl:scale-set"] = spec.Pool.Name, fmt.Sprint(spec.Pool.ID, " 10")
+		if spec.Run != nil {
+			tags["runnerctl:run"] = spec.Run.htmlURL()
+		}
 	}
 	if spec.StartJob != nil {
 		tags["runnerctl:start-job"] = strconv.FormatInt(spec.StartJob.ID, 10)
@@ -192,7 +208,7 @@ func (i *Instance) startRunner(labels []string) {
 		i.host(i.w.register(i.w.scope(scope), i.tags["runnerctl:runner"], labels, i.tags["runnerctl:jobs"] == "one"))
 	}
 	if len(i.runners) == 0 || i.runners[0].removal != nil {
-		i.powerOff("runnerctl: ended reason=boot-failed detail=the runner exited\n")
+		i.guardPowersOff("ended reason=boot-failed detail=the runner exited")
 		return
 	}
 	i.runners[0].connect()

@@ -31,6 +31,10 @@ type region struct {
 	quotas       map[string]int
 	clientTokens map[string][]*Instance
 	schedules    map[string]*Schedule
+	sessions     []*Session
+	streamURL    string
+
+	everScheduled map[string][]*Schedule // by instance, with those that have since been replaced or deleted
 }
 
 // An offering is a type in a zone, or with no zone in all of a region's.
@@ -48,6 +52,7 @@ func (w *World) region(name string) *region {
 	r := &region{
 		name: name, parameters: map[string]string{}, notOffered: map[offering]bool{}, spotPrices: map[offering]float64{},
 		quotas: map[string]int{}, clientTokens: map[string][]*Instance{}, schedules: map[string]*Schedule{},
+		everScheduled: map[string][]*Schedule{},
 	}
 	w.regions[name] = r
 	r.defaultVPC = r.id("vpc", "default")

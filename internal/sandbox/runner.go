@@ -45,6 +45,7 @@ type Runner struct {
 	clientID  string // with key, how a real runner's process proves who it is
 	key       *rsa.PublicKey
 	instance  *Instance
+	set       *ScaleSet
 
 	status Status
 	busy   bool
@@ -116,6 +117,9 @@ func (r *Runner) connect() {
 	if r.removal == nil {
 		r.alive, r.everOnline, r.status = true, true, Online
 		r.silences++
+		if r.set != nil {
+			r.set.connected(r)
+		}
 	}
 }
 
@@ -184,6 +188,9 @@ func (r *Runner) remove(how Removal) {
 	how.At, how.Working = r.w.now, r.working()
 	r.removal, r.alive, r.status = &how, false, Offline
 	r.scope.runners = without(r.scope.runners, r)
+	if r.set != nil {
+		r.set.runners = without(r.set.runners, r)
+	}
 	delete(r.scope.byID, r.ID)
 	delete(r.scope.byName, r.Name)
 	if r.job != nil {

@@ -88,8 +88,8 @@ func (i *Instance) MoveSchedule(at time.Time) {
 }
 
 func (i *Instance) ownSchedule() *Schedule {
-	for _, s := range i.region.schedules {
-		if slices.Contains(s.Terminates(), i.ID) {
+	for _, s := range i.region.everScheduled[i.ID] {
+		if i.region.schedules[scheduleKey(s.GroupName, s.Name)] == s {
 			return s
 		}
 	}
@@ -104,6 +104,9 @@ func (w *World) schedule(r *region, s *Schedule) {
 	s.GroupName, s.State = cmp.Or(s.GroupName, "default"), cmp.Or(s.State, "ENABLED")
 	s.ScheduleExpressionTimezone, s.ActionAfterCompletion = cmp.Or(s.ScheduleExpressionTimezone, "UTC"), cmp.Or(s.ActionAfterCompletion, "NONE")
 	r.schedules[key] = s
+	for _, id := range s.Terminates() {
+		r.everScheduled[id] = append(r.everScheduled[id], s)
+	}
 	w.after(max(s.At.Sub(w.now), 0), func() {
 		if r.schedules[key] != s || s.State != "ENABLED" {
 			return

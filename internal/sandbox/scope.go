@@ -17,6 +17,7 @@ type scope struct {
 	public    bool
 	runs      []*Run // oldest first
 	workflows []*workflow
+	files     []*workflow // those that are no workflow
 }
 
 // scope finds a scope, making it and its organization on first mention. The empty name is the default repository.

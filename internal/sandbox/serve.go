@@ -137,9 +137,11 @@ type router func(r *http.Request, body []byte) *exchange
 // An exchange is one request on its way through the world.
 type exchange struct {
 	Call
-	answer   func() reply // runs under the lock
-	fault    *fault       // the one that struck, if any
-	launched []*Instance
+	answer func() reply // runs under the lock
+	// heldUntil is set for a long poll. It runs under the lock, and returns a past time once the poll is to be answered.
+	heldUntil func() time.Time
+	fault     *fault // the one that struck, if any
+	launched  []*Instance
 }
 
 var errDropped = &net.OpError{Op: "read", Net: "tcp", Err: errors.New("connection reset by peer")}
@@ -159,7 +161,7 @@ func (w *World) serve(r *http.Request, route router) (reply, error) {
 		return reply{}, err
 	}
 	w.runHooks(beforeCall, x.Call)
-	if err := ctx.Err(); err != nil {
+	if err := w.hold(ctx, x); err != nil {
 		return reply{}, err
 	}
 
@@ -174,6 +176,30 @@ func (w *World) serve(r *http.Request, route router) (reply, error) {
 		return reply{}, errDropped
 	}
 	return answer, nil
+}
+
+// hold keeps a long poll waiting. Nothing else runs in the background, so it also wakes for the next event that is due.
+func (w *World) hold(ctx context.Context, x *exchange) error {
+	for x.heldUntil != nil && ctx.Err() == nil {
+		unlock := w.lock()
+		left := x.heldUntil().Sub(w.now)
+		if len(w.agenda) > 0 && left > 0 {
+			left = min(left, max(w.agenda[0].at.Sub(w.now), time.Nanosecond))
+		}
+		if w.changed == nil {
+			w.changed = make(chan struct{})
+		}
+		changed := w.changed
+		if unlock(); left <= 0 {
+			break
+		}
+		select {
+		case <-changed:
+		case <-time.After(left):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
 }
 
 func (w *World) perform(x *exchange) (answer reply, fault Fault) {

@@ -79,6 +79,12 @@ type World struct {
 	grants      Grants
 	quotas      map[string]*quota
 
+	sets      []*ScaleSet
+	setTokens map[string]setToken
+	troubles  ScaleSetTroubles
+	queued    []*Job        // oldest first; some may have started
+	changed   chan struct{} // closed to wake the polls that are held; nil while there are none
+
 	regions   map[string]*region
 	instances []*Instance
 	instance  map[string]*Instance
@@ -111,6 +117,7 @@ func New(opts Options) *World {
 		tokens:      map[string]credential{Token: {}},
 		grants:      Grants{},
 		quotas:      map[string]*quota{},
+		setTokens:   map[string]setToken{},
 		regions:     map[string]*region{},
 		instance:    map[string]*Instance{},
 		buckets:     map[string]*bucket{},
@@ -132,6 +139,7 @@ func (w *World) Now() time.Time {
 func (w *World) Advance(d time.Duration) {
 	defer w.lock()()
 	w.offset += d
+	w.wake()
 }
 
 // lock takes the world's one lock and plays whatever has come due, each event at its own time, so that a jump of the
@@ -149,7 +157,18 @@ func (w *World) lock() func() {
 }
 
 func (w *World) after(d time.Duration, do func()) {
-	heap.Push(&w.agenda, event{at: w.now.Add(d), order: w.nextID(), do: do})
+	e := event{at: w.now.Add(d), order: w.nextID(), do: do}
+	if heap.Push(&w.agenda, e); w.agenda[0].order == e.order {
+		w.wake()
+	}
+}
+
+// wake has each held poll look again.
+func (w *World) wake() {
+	if w.changed != nil {
+		close(w.changed)
+		w.changed = nil
+	}
 }
 
 func (w *World) nextID() int64 {

@@ -16,6 +16,7 @@ type assignment struct {
 	cancellationSent bool
 	result           *Result
 	stepLogs, jobLog []byte
+	summary          []byte
 }
 
 // A Result is all that a runner reported at the end of a job.

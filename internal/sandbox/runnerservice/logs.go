@@ -26,6 +26,18 @@ func (s *Service) Log(job *sandbox.Job) string {
 	return timestamps.ReplaceAllString(string(log), "")
 }
 
+// summaryStep stands in an address for a step's id, where what is sent is a summary.
+const summaryStep = "summary"
+
+// Summary returns the summaries of the job's steps, one after the other.
+func (s *Service) Summary(job *sandbox.Job) string {
+	defer s.lock()()
+	if a := s.assignmentOf(job); a != nil {
+		return string(a.summary)
+	}
+	return ""
+}
+
 // results answers every call of the results service alike. Those that ask where to put a log read the address.
 func (s *Service) results(out http.ResponseWriter, r *http.Request) {
 	ask, ok := decode[struct {
@@ -40,8 +52,9 @@ func (s *Service) results(out http.ResponseWriter, r *http.Request) {
 		OK          bool   `json:"ok"`
 		LogsURL     string `json:"logs_url"`
 		SummaryURL  string `json:"summary_url"`
+		SummaryMax  int    `json:"soft_size_limit"`
 		StorageType string `json:"blob_storage_type"`
-	}{true, target, s.url + "/logs/summary", "BLOB_STORAGE_TYPE_UNSPECIFIED"})
+	}{true, target, s.url + path.Join("/logs", ask.Job, summaryStep), 1 << 20, "BLOB_STORAGE_TYPE_UNSPECIFIED"})
 }
 
 func (s *Service) appendLog(out http.ResponseWriter, r *http.Request) {
@@ -52,7 +65,9 @@ func (s *Service) appendLog(out http.ResponseWriter, r *http.Request) {
 	}
 	defer s.lock()()
 	switch a := s.assignments[r.PathValue("job")]; {
-	case a == nil: // a step's summary, which is not kept
+	case a == nil:
+	case r.PathValue("step") == summaryStep:
+		a.summary = append(a.summary, text...)
 	case r.PathValue("step") == "":
 		a.jobLog = append(a.jobLog, text...)
 	default:

@@ -24,6 +24,8 @@ type Config struct {
 
 	// Deadline holds until the machine's deadline tag says otherwise.
 	Deadline time.Time
+	// Launched, where set, keeps a machine that is slow to start from waiting too long for Pull.
+	Launched time.Time
 
 	BootTimeout  time.Duration // from the start of user data until the runner listens
 	IdleTimeout  time.Duration // without a job
@@ -43,6 +45,13 @@ type Config struct {
 
 	Proxy   string // URL of an HTTP proxy for the boot, the runner, jobs and Docker
 	NoProxy string // hosts that bypass Proxy, separated by commas
+
+	Scratch bool   // keep the work folder, Docker's data and the user's cache on the instance store
+	Pull    string // container images to pull before the runner starts, separated by commas
+	NoUsage bool   // leave out the usage figures after each job, as UserData does if they do not fit
+
+	// HoldOnFailure is how long a machine that takes one job stays after that job has failed.
+	HoldOnFailure time.Duration
 }
 
 // Registration lets a machine register its own runner.
@@ -64,6 +73,7 @@ type Download struct {
 var (
 	sha256Pattern = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
 	userPattern   = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_.-]{0,31}$`)
+	pullPattern   = regexp.MustCompile(`^(\w[\w./:@-]*(,\w[\w./:@-]*)*)?$`)
 )
 
 // validate never quotes a value that may be, or hold, a secret.
@@ -85,6 +95,10 @@ func (c Config) validate() error {
 		return errors.New("the boot timeout and the idle timeout must be above zero")
 	case c.StopNotice < 0 || c.StallTimeout < 0 || c.SwapMiB < 0 || c.GPUs < 0:
 		return errors.New("the stop notice, the stall timeout, the swap size and the number of GPUs cannot be negative")
+	case c.HoldOnFailure < 0 || c.HoldOnFailure > 0 && c.Registration != nil:
+		return errors.New("a hold after a failure cannot be negative, and is only for a machine that takes one job")
+	case !pullPattern.MatchString(c.Pull):
+		return errors.New("the images to pull must be names such as redis:7, separated by commas alone")
 	case c.User != "" && !userPattern.MatchString(c.User):
 		return fmt.Errorf("%q cannot be the runner's user: use at most 32 letters, digits, dots, dashes and underscores, starting with a letter", c.User)
 	case c.Proxy != "" && !isWebURL(c.proxyURL()):

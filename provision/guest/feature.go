@@ -7,7 +7,7 @@ import (
 
 // features are the parts of the machine's code that are sent only to machines that use them. In the machine's files,
 // a feature's code stands between the comments "# only with NAME" and "# end only", which do not nest.
-type features struct{ gpu, stall, swap, proxy, registration bool }
+type features struct{ gpu, stall, swap, proxy, registration, scratch, pull, usage, hold bool }
 
 func (c Config) features() features {
 	return features{
@@ -16,18 +16,40 @@ func (c Config) features() features {
 		swap:         c.SwapMiB > 0,
 		proxy:        c.Proxy != "",
 		registration: c.Registration != nil,
+		scratch:      c.Scratch,
+		pull:         c.Pull != "",
+		usage:        !c.NoUsage,
+		hold:         c.HoldOnFailure > 0,
 	}
+}
+
+// needs reports whether a machine is sent one of the files.
+func (f features) needs(file string) bool {
+	switch file {
+	case "gpu.py":
+		return f.gpu || f.stall
+	case "usage.py":
+		return f.usage
+	case "scratch.sh":
+		return f.scratch
+	}
+	return true
 }
 
 // filter returns a file without the code of the features that are off.
 func (f features) filter(text string) (string, error) {
 	keepAfter := map[string]bool{
-		"# only with gpu":          f.gpu,
-		"# only with stall":        f.stall,
-		"# only with swap":         f.swap,
-		"# only with proxy":        f.proxy,
-		"# only with registration": f.registration,
-		"# end only":               true,
+		"# only with gpu":             f.gpu,
+		"# only with stall":           f.stall,
+		"# only with swap":            f.swap,
+		"# only with proxy":           f.proxy,
+		"# only with registration":    f.registration,
+		"# only with scratch":         f.scratch,
+		"# only with pull":            f.pull,
+		"# only with scratch or pull": f.scratch || f.pull,
+		"# only with usage":           f.usage,
+		"# only with hold":            f.hold,
+		"# end only":                  true,
 	}
 	var kept strings.Builder
 	keeping := true

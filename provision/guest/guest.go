@@ -50,7 +50,7 @@ func (e *TooLargeError) Error() string {
 
 // UserData returns a machine's user data, gzipped and not yet in base64. It
 // holds the runner's credentials. If it would be over EC2's limit, the error
-// is a [*TooLargeError].
+// is a [*TooLargeError]. The usage figures are left out if that makes it fit.
 func UserData(c Config) ([]byte, error) {
 	if err := c.validate(); err != nil {
 		return nil, err
@@ -59,12 +59,23 @@ func UserData(c Config) ([]byte, error) {
 	if err != nil || len(data) <= maxUserData {
 		return data, err
 	}
+	if !c.NoUsage {
+		c.NoUsage = true
+		return UserData(c)
+	}
 	c.PreRunnerScript = ""
 	bare, err := render(c)
 	if err != nil {
 		return nil, err
 	}
 	return nil, &TooLargeError{Size: len(data), Room: max(maxUserData-len(bare), 0)}
+}
+
+// UsageFits reports whether the user data has room for the usage figures.
+func UsageFits(c Config) bool {
+	c.NoUsage = false
+	data, err := render(c)
+	return err == nil && len(data) <= maxUserData
 }
 
 func render(c Config) ([]byte, error) {

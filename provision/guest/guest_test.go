@@ -122,6 +122,8 @@ func TestBadConfigurationsAreRefusedWithoutShowingSecrets(t *testing.T) {
 		"cannot be negative":       func(c *Config) { c.SwapMiB = -1 },
 		"the runner's user":        func(c *Config) { c.User = "a b" },
 		"the proxy must be a URL":  func(c *Config) { c.Proxy = "ftp://me:s3cret@proxy" },
+		"takes one job":            func(c *Config) { withManyJobs(c); withHold(c) },
+		"the images to pull":       func(c *Config) { c.Pull = "redis,--all-tags *" },
 		"not UTF-8":                func(c *Config) { c.PreRunnerScript = "\xff\xfee\x00c\x00" },
 		"DOWNLOAD_TOKEN must be a": func(c *Config) { c.Download.Token = "s3cret\nX-Other: 1" },
 	} {
@@ -167,6 +169,14 @@ func TestAShortStallTimeoutIsNotRoundedToOff(t *testing.T) {
 	}
 }
 
+func TestTheWaitForAPullEndsAQuarterOfTheBootTimeoutEarly(t *testing.T) {
+	c := exampleWith(withPull)
+	c.Launched = time.Unix(1_800_000_000, 0)
+	if got := written(t, c, stateDir+"/settings"); !strings.Contains(got, "PULL_UNTIL='1800000450'\n") {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestTheJITConfigurationIsInTheRunnersEnvironmentAndNowhereElse(t *testing.T) {
 	c := example()
 	if got := written(t, c, stateDir+"/runner.env"); got != "ACTIONS_RUNNER_INPUT_JITCONFIG='"+c.JITConfig+"'\n" {
@@ -195,7 +205,10 @@ func TestOurFilesHoldNothingThatMinifyingWouldBreak(t *testing.T) {
 }
 
 func TestTheMachineAndTheConsoleReaderUseTheSameWords(t *testing.T) {
-	text := script(t, everything())
+	c := everything()
+	withScratch(&c)
+	withPull(&c)
+	text := script(t, c)
 	for _, reason := range []string{
 		console.ReasonDeadline, console.ReasonRunnerExit, console.ReasonIdle, console.ReasonBootFailed,
 		console.ReasonBootTimeout, console.ReasonBadGPU, console.ReasonSecondBoot, console.ReasonStall,
@@ -207,7 +220,7 @@ func TestTheMachineAndTheConsoleReaderUseTheSameWords(t *testing.T) {
 	}
 	for _, stage := range []string{
 		console.StageGuard, console.StageSystem, console.StageDownload, console.StagePackages, console.StagePreRunner,
-		console.StageDocker, console.StageGPU, console.StageRegister, console.StageRunner, console.StageOnline,
+		console.StageDocker, console.StageGPU, console.StageRegister, console.StageRunner, console.StageOnline, console.StageScratch, console.StagePull,
 	} {
 		if !regexp.MustCompile(`stage ` + stage + `["\n]`).MatchString(text) {
 			t.Errorf("the boot has no stage %s", stage)

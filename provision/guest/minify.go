@@ -37,7 +37,7 @@ var (
 	importLines   = regexp.MustCompile(`(?m)^import .*(\nimport .*)+`)
 	signature     = regexp.MustCompile(`(?m)^ *def .*`)
 	typeInDef     = regexp.MustCompile(`: [\w.]+(\[[^:=)]*\])?| -> [^:]+`) // ": str", ": Callable[[], object]", " -> None"
-	typedVariable = regexp.MustCompile(`(?m)^(\w+): \S+ = `)
+	typedVariable = regexp.MustCompile(`(?m)^( *[\w.]+): [^=\n]+ = `)
 	lineBreak     = regexp.MustCompile(`([(,])\n *`)
 	// Each match is a string, an indent, a space between two words, or a space that nothing needs.
 	stringOrSpace = regexp.MustCompile(`"(\\.|[^"\\])*"|'(\\.|[^'\\])*'|\n +|\w \b| `)
@@ -72,18 +72,23 @@ func joinShortBlocks(code string) string {
 
 var (
 	arithmetic = regexp.MustCompile(`\$\(\([^()]*\)\)`)
-	operators  = strings.NewReplacer(" || ", "||", " && ", "&&", " &&\n", "&&", " | ", "|", "() {", "(){", " \\\n", " ")
+	operators  = strings.NewReplacer(
+		" || ", "||", " ||\n", "||", " && ", "&&", " &&\n", "&&", " | ", "|", " |\n", "|", "() {", "(){", " \\\n", " ",
+		"; then\n", ";then ", "; do\n", ";do ", " >/", ">/", " >$", ">$", " &>", "&>", " <<<", "<<<",
+	)
 )
 
 func minifyShell(code string) string {
 	return operators.Replace(arithmetic.ReplaceAllStringFunc(code, strings.NewReplacer(" ", "").Replace))
 }
 
-// longPythonNames are names of our own that are shipped as one letter each, so there can be 26. None is a word of any string.
+// longPythonNames are names of our own that are shipped as one or two letters each. None is a word of any string.
 var longPythonNames = []string{
 	"CGROUPS", "RUNNER_LOG", "STATE", "WORK", "arm_watchdog", "cpu_seconds", "disk_full", "fortify", "free_mib",
 	"full_now", "last_words", "members", "notify_systemd", "number", "observe", "power_off", "publish", "refresh",
 	"runner_pids", "shortages", "spawn", "terminate", "wait_until", "watch_activity", "watch_boot", "watch_job",
+	"look_again", "boot_over", "was_full", "connection", "response", "advice", "draft", "confine", "channel", "moment",
+	"Shortages", "secrets", "stray", "grace", "ending", "watch_usage", "say_usage", "gpu_advice", "gpu_figures", "memories", "covered",
 }
 
 var (
@@ -99,11 +104,11 @@ func longShellNames(code string) (names []string) {
 	return names
 }
 
-// shorten replaces the first of the names with A, the second with B, and so on.
+// shorten replaces the first of the names with A, the second with B, the 27th with AA, and so on.
 func shorten(code string, names []string) string {
 	return word.ReplaceAllStringFunc(code, func(name string) string {
 		if n := slices.Index(names, name); n >= 0 {
-			return string(rune('A' + n))
+			return strings.Repeat(string(rune('A'+n%26)), 1+n/26)
 		}
 		return name
 	})

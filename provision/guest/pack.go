@@ -13,9 +13,9 @@ var machine embed.FS
 
 // files are those of the machine directory, in the order that was found to compress best.
 var files = []string{
-	"gpu.py", "docker.py", "host.py", "job.py", "guard.py", "metadata.py", "rules.py",
+	"usage.py", "gpu.py", "docker.py", "host.py", "job.py", "guard.py", "metadata.py", "rules.py",
 	"runnerctl-shutdown.service", "runnerctl-runner.service", "runnerctl-guard.service",
-	"image-hook.sh", "boot.sh", "job-started.sh", "runnerctl-boot.service", "job-completed.sh", "runner.sh",
+	"image-hook.sh", "scratch.sh", "boot.sh", "job-started.sh", "runnerctl-boot.service", "job-completed.sh", "runner.sh",
 }
 
 // Minifying takes longer than all the rest of rendering, and the machines of one launch have the same features.
@@ -33,7 +33,7 @@ func packFiles(on features) (string, error) {
 	}
 	var commands strings.Builder
 	for _, name := range files {
-		if name == "gpu.py" && !on.gpu && !on.stall {
+		if !on.needs(name) {
 			continue
 		}
 		code, err := source(name, on)

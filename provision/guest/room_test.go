@@ -12,6 +12,13 @@ func withEightGPUs(c *Config) { c.GPUs = 8 }
 func withStall(c *Config)     { c.StallTimeout = time.Hour }
 func withSwap(c *Config)      { c.SwapMiB = 1024 }
 func withProxy(c *Config)     { c.Proxy = "http://proxy:3128" }
+func withScratch(c *Config)   { c.Scratch = true }
+func withPull(c *Config) {
+	c.Pull = "123456789012.dkr.ecr.us-east-2.amazonaws.com/train:2026-12-01,redis:7"
+}
+func withHold(c *Config)     { c.HoldOnFailure = 30 * time.Minute }
+func withUsage(c *Config)    { c.NoUsage = false }
+func withoutUsage(c *Config) { c.NoUsage = true }
 func withManyJobs(c *Config) {
 	c.JITConfig, c.Registration = "", &Registration{URL: "https://github.com/acme/ml", Token: noise(3, 29), Labels: []string{"gpu"}}
 }
@@ -28,24 +35,26 @@ func everything() Config {
 	return exampleWith(withEightGPUs, withStall, withSwap, withProxy, withManyJobs)
 }
 
-// Users rely on the room that the first release left: a pre-runner script that fitted then must fit in every later one.
-func TestFourKilobytesOrMoreStayFreeAsInTheFirstRelease(t *testing.T) {
+// Users rely on the most room that any release has left: a pre-runner script that fitted then must fit in every later one.
+func TestFourKilobytesOrMoreStayFreeAsInEveryRelease(t *testing.T) {
 	for _, test := range []struct {
 		name   string
 		config Config
 		// What that release gave: bytes of user data, and characters of a script that does not compress.
 		free, longestScript int
 	}{
-		{"one GPU", example(), 4454, 5863},
-		{"no GPU", exampleWith(withoutGPU), 4456, 5865},
-		{"eight GPUs", exampleWith(withEightGPUs), 4453, 5861},
-		{"a stall timeout", exampleWith(withStall), 4450, 5857},
-		{"swap and a proxy", exampleWith(withSwap, withProxy), 4384, 5770},
-		{"many jobs", exampleWith(withManyJobs), 7926, 10475},
-		{"every feature, for one job", exampleWith(withEightGPUs, withStall, withSwap, withProxy), 4383, 5769},
-		{"every feature, for many jobs", everything(), 7852, 10376},
+		{"one GPU", example(), 4947, 6502},
+		{"no GPU", exampleWith(withoutGPU), 5458, 7183},
+		{"eight GPUs", exampleWith(withEightGPUs), 4947, 6502},
+		{"a stall timeout", exampleWith(withStall), 4730, 6213},
+		{"swap and a proxy", exampleWith(withSwap, withProxy), 4816, 6328},
+		{"many jobs", exampleWith(withManyJobs), 8267, 10913},
+		{"every feature, for one job", exampleWith(withEightGPUs, withStall, withSwap, withProxy), 4602, 6044},
+		{"every feature, for many jobs", everything(), 7921, 10454},
 	} {
-		data, err := UserData(test.config)
+		withoutUsage := test.config
+		withoutUsage.NoUsage = true
+		data, err := UserData(withoutUsage)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -61,13 +70,50 @@ func TestFourKilobytesOrMoreStayFreeAsInTheFirstRelease(t *testing.T) {
 	}
 }
 
+func TestTheFeaturesForMLWorkFitTogetherWithASmallScript(t *testing.T) {
+	size := func(c Config) int {
+		data, err := render(c)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return len(data)
+	}
+	for name, turnOn := range map[string]func(*Config){"scratch": withScratch, "pull": withPull, "hold": withHold, "usage": withUsage} {
+		t.Logf("%s adds %d bytes", name, size(exampleWith(withoutUsage, turnOn))-size(exampleWith(withoutUsage)))
+	}
+	all := exampleWith(withScratch, withPull, withHold)
+	t.Logf("%d bytes are free by default, and %d with all four", maxUserData-size(example()), maxUserData-size(all))
+	all.PreRunnerScript = `registry=123456789012.dkr.ecr.us-east-2.amazonaws.com
+aws ecr get-login-password --region us-east-2 | sudo -u "$RUNNER_USER" docker login -u AWS --password-stdin $registry
+aws s3 sync --only-show-errors s3://acme-models/llama-3-8b "$RUNNERCTL_SCRATCH_DIR/llama-3-8b"
+# ` + noise(2, 500)
+	if !UsageFits(all) {
+		t.Errorf("they are %d bytes too long", size(all)-maxUserData)
+	}
+}
+
+func TestUsageGivesWayOnlyToAScriptThatWouldNotFitOtherwise(t *testing.T) {
+	for length, want := range map[int]bool{0: true, 3000: true, 6502: false} {
+		c := example()
+		c.PreRunnerScript = noise(2, length)
+		if sent := strings.Contains(script(t, c), "usage.py"); sent != want || UsageFits(c) != want {
+			t.Errorf("beside a script of %d characters, usage is sent: %v, and said to fit: %v", length, sent, UsageFits(c))
+		}
+	}
+}
+
 func TestAFeaturesCodeIsSentOnlyWhenItIsOn(t *testing.T) {
-	plain := script(t, exampleWith(withoutGPU))
+	plain := script(t, exampleWith(withoutGPU, withoutUsage))
 	for sign, turnOn := range map[string]func(*Config){
 		"stage gpu":          withEightGPUs,
 		"fabricmanager":      withEightGPUs,
 		"cpu.stat":           withStall,
 		"nvidia-smi":         withStall,
+		"dmsetup":            withScratch,
+		"SCRATCH_DIR":        withScratch,
+		"docker pull":        withPull,
+		"no-hold":            withHold,
+		"usage":              withUsage,
 		"mkswap":             withSwap,
 		"daemon-reload":      withProxy,
 		"--no-default-label": withManyJobs,
@@ -75,7 +121,7 @@ func TestAFeaturesCodeIsSentOnlyWhenItIsOn(t *testing.T) {
 		if strings.Contains(plain, sign) {
 			t.Errorf("a machine with no feature is sent %q", sign)
 		}
-		if !strings.Contains(script(t, exampleWith(withoutGPU, turnOn)), sign) {
+		if !strings.Contains(script(t, exampleWith(withoutGPU, withoutUsage, turnOn)), sign) {
 			t.Errorf("the machine that needs %q is not sent it", sign)
 		}
 	}

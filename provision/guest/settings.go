@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/runnerctl/runnerctl/internal/report"
 )
 
 type variable struct{ name, value string }
@@ -34,7 +36,22 @@ func (c Config) settings() []variable {
 		{"REGISTER_GROUP", registration.Group},
 		{"REGISTER_LABELS", strings.Join(registration.Labels, ",")},
 	}
+	if c.Pull != "" {
+		all = append(all, variable{"PULL", c.Pull}, variable{"PULL_UNTIL", strconv.FormatInt(c.pullUntil().Unix(), 10)})
+	}
+	if c.HoldOnFailure > 0 {
+		all = append(all, variable{"HOLD_ON_FAILURE", seconds(c.HoldOnFailure)}, variable{"HOLD_TEXT", report.Span(c.HoldOnFailure)})
+	}
 	return slices.DeleteFunc(all, func(v variable) bool { return v.value == "" })
+}
+
+// pullUntil is when the boot stops waiting for its pulls. It leaves the runner a quarter of the boot timeout, which
+// whoever waits for the machine counts from the launch. The boot applies the same share to its own clock.
+func (c Config) pullUntil() time.Time {
+	if c.Launched.IsZero() {
+		return c.Deadline
+	}
+	return c.Launched.Add(c.BootTimeout * 3 / 4)
 }
 
 // runnerEnvironment is for the runner alone, which hides its own inputs from jobs.

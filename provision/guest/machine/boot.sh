@@ -167,6 +167,45 @@ reserve_disk() {
         mount -o loop,noinit_itable .diag.img _diag
 }
 
+# only with scratch or pull
+# job-started.sh puts these notes in each job's log.
+note() {
+    say "note $1"
+    echo "runnerctl: $1" >>$state/boot-notes
+}
+# end only
+
+# only with scratch
+# Jobs get their scratch folder even if it is on the root disk. It is under _work, where a container job sees it.
+use_local_disks() {
+    timeout -k 10 $((BOOT_TIMEOUT / 4)) bash /opt/runnerctl/scratch.sh "$RUNNER_USER" &>$state/scratch.log ||
+        note "cannot use the local disks, so jobs run on the root disk: $(tail -1 $state/scratch.log)"
+    export RUNNERCTL_SCRATCH_DIR=$PWD/_work/_scratch
+    mkdir -p "$RUNNERCTL_SCRATCH_DIR"
+}
+# end only
+
+# only with pull
+# The pre-runner script may have logged in as either user. Of a registry's error, the note leaves out a URL's
+# query, which can hold a token, and what the runner would take for a command.
+pull_image() {
+    local said
+    said=$({ docker pull -q "$1" || runuser -u "$RUNNER_USER" -- docker pull -q "$1"; } 2>&1) ||
+        note "cannot pull $1: $(sed -n '1{s/?[^ ]*//g;s/#//g;p}' <<<"$said" | cut -c-200)"
+}
+
+# A pull that is not done in time goes on, and the job's own pull joins it.
+await_pulls() {
+    while [[ $(jobs -r) ]]; do
+        if ((SECONDS > BOOT_TIMEOUT * 3 / 4)) || (($(date +%s) > PULL_UNTIL)); then
+            note "the runner starts before the pull is done: to wait longer, raise boot-timeout"
+            return
+        fi
+        sleep 1
+    done
+}
+# end only
+
 # only with gpu
 # GPUs that are joined by NVSwitch answer nvidia-smi before Fabric Manager is up, while CUDA still fails with
 # error 802, as can one such GPU alone. Other machines never give that error, so they never wait. Fabric Manager
@@ -205,6 +244,12 @@ install_runner
 stage packages
 install_packages
 
+# only with scratch
+# Before the pre-runner script, so that what it downloads or pulls goes there too.
+stage scratch
+use_local_disks
+# end only
+
 # Before the rest, since it may install a driver or Docker, or mount a disk on _work.
 if [[ -e $state/pre-runner-script ]]; then
     stage pre-runner-script
@@ -224,6 +269,11 @@ stage docker
 cap_memory
 confine_docker
 reserve_disk || say "note cannot reserve disk for the runner"
+# only with pull
+for image in ${PULL//,/ }; do
+    pull_image "$image" &
+done
+# end only
 chown -R "$RUNNER_USER:" . _work/
 # Of the machine's own directories, a container job sees _work alone.
 mkdir -p _work/_runnerctl
@@ -238,6 +288,11 @@ retry $((BOOT_TIMEOUT / 3)) fabric_ready
 # only with registration
 stage register
 retry $((BOOT_TIMEOUT / 10)) register
+# end only
+
+# only with pull
+stage pull
+await_pulls
 # end only
 
 stage runner

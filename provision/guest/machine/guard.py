@@ -22,12 +22,21 @@ import metadata
 from host import STATE, number, publish, read, say
 from rules import Facts, stop_word, verdict
 
+# only with usage
+from usage import Usage
+
+# end only
 facts = Facts()
 shortages = job.Shortages()
 settings = dict(pair.split("=", 1) for pair in shlex.split(read(STATE + "settings")))
 # What a guard that was killed left for this one. The clock is read just once,
 # so that a job which sets the date moves no deadline.
 vars(facts).update({"epoch": time.time() - time.monotonic(), "starts": [], **json.loads(read(STATE + "facts") or "{}")})
+# only with usage
+usage = Usage()
+vars(usage).update(vars(facts).get("usage", {}))
+vars(facts)["usage"] = vars(usage)
+# end only
 
 
 def now() -> float:
@@ -79,6 +88,35 @@ def watch_activity() -> None:
 # end only
 
 
+# only with usage
+def say_usage() -> None:
+    if usage.worker:
+        say("usage " + usage.report()[0])
+
+
+# A job is known by its worker, since one job can follow another with no gap between them.
+def watch_usage() -> None:
+    worker = read(STATE + "hooks/worker")
+    if worker != usage.worker:
+        say_usage()
+        usage.begin(worker, int(settings["GPUS"]))
+    if worker:
+        usage.sample_system(job.WORK)
+        publish("usage", "\n".join(f"{worker} {line}" for line in usage.report()))
+# end only
+
+
+# A hold, an extension or a job may have come since the last look.
+def look_again() -> None:
+    watch_boot()
+    # only with hold
+    if not facts.failed and not read("/actions-runner/_diag/no-hold") and "completed with result: Failed\n" in read(host.RUNNER_LOG) + "\n":
+        facts.failed = True
+        say("note the job failed, and hold-on-failure is set")
+    # end only
+    metadata.refresh(facts)
+
+
 def observe() -> None:
     # In this order, since each is written before the next: a boot that ends between two reads has not failed.
     facts.stage = read(STATE + "stage") or "guard"
@@ -96,6 +134,9 @@ def observe() -> None:
     # end only
     publish("job/deadline", time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(facts.deadline)))
     publish("job/stop", stop_word(facts, now()))
+    # only with hold
+    publish("hold", f"After a failure, this machine stays for {settings['HOLD_TEXT']}, or until its deadline. To get in: runnerctl shell {facts.address}")
+    # end only
     publish("facts", json.dumps(vars(facts)))
 
 
@@ -112,6 +153,13 @@ def last_words(detail: str, grace: float) -> None:
         f"state disk-free={job.free_mib('/')}MiB disk-full={'yes' if shortages.disk_full else 'no'}"
         f" memory-available={number('/proc/meminfo', 'MemAvailable') >> 10}MiB oom-kills={shortages.oom_kills}"
     )
+    # only with usage
+    with suppress(Exception):
+        say_usage()
+    # end only
+    # only with hold
+    publish("hold", "")
+    # end only
     log = read(host.RUNNER_LOG if os.path.exists(STATE + "booted") else STATE + "boot.log")
     for line in filter(None, host.redact(log[-4000:], secrets).splitlines()[len(log) > 4000:][-12:]):
         say("last " + line)
@@ -158,6 +206,9 @@ def main() -> None:
         facts.started = now()
         for name in "deadline", "boot_timeout", "idle_timeout", "stop_notice", "stall_timeout":
             setattr(facts, name, int(settings[name.upper()]))
+        # only with hold
+        facts.hold_on_failure = int(settings["HOLD_ON_FAILURE"])
+        # end only
     # only with stall
     facts.last_busy = now()
     # end only
@@ -173,6 +224,10 @@ def main() -> None:
     # only with stall
     spawn(watch_activity, 0.01)
     # end only
+    # only with usage
+    spawn(watch_usage, 1)
+    spawn(usage.sample_gpus, 1)
+    # end only
 
     while True:
         host.notify_systemd()
@@ -181,9 +236,8 @@ def main() -> None:
         with suppress(Exception):
             observe()
         if verdict(facts, now()):
-            # A hold, an extension or a job may have come since the last look.
             with suppress(Exception):
-                spawn(lambda: (watch_boot(), metadata.refresh(facts))).join(4)
+                spawn(look_again).join(4)
                 observe()
             ending = verdict(facts, now())
             if ending:

@@ -30,8 +30,13 @@ def publish(name: str, text: str) -> None:
     if read(STATE + name) == text:
         return
     if text:
-        write(STATE + "new", text)
-        os.rename(STATE + "new", STATE + name)
+        draft = STATE + "new"
+        # only with usage
+        # Two threads publish, so each file has a draft of its own.
+        draft += os.path.basename(name)
+        # end only
+        write(draft, text)
+        os.rename(draft, STATE + name)
     else:
         os.remove(STATE + name)
 
@@ -44,7 +49,7 @@ def number(path: str, key: str) -> int:
 # Through the kernel's log, a line reaches the serial port whole and before the
 # power goes. Opening it anew for each line avoids its rate limit.
 def say(line: str) -> None:
-    write("/dev/kmsg", "<2>runnerctl: " + line[:240])
+    write("/dev/kmsg", "<2>runnerctl: " + line[:300])
 
 
 # Takes out our own secrets, passwords in URLs, and whatever looks like a token.

@@ -76,8 +76,17 @@ class Shortages:
             if not self.disk_full:
                 say("disk-full")
             if not was_full:
-                note("The machine ran out of disk space. Raise disk-size.")
+                advice = "Raise disk-size."
+                # only with scratch
+                if free_mib("/"):
+                    advice = "Choose an instance-type with larger local disks."
+                # end only
+                note("The machine ran out of disk space. " + advice)
             self.disk_full = True
+        # only with scratch
+        # The ballast is on the local disks, where it is of no use to a full root disk.
+        if self.full_now and not free_mib(WORK):
+            # end only
             for piece in glob(WORK + ".runnerctl-ballast-*")[:1]:
                 os.remove(piece)
         kills = number("/proc/vmstat", "oom_kill")

@@ -9,6 +9,12 @@ class Facts:
     started = last_worked = last_busy = 0.0
     online = working = boot_failed = runner_gone = spot = shutdown = resume = False
     stage = ""
+    # only with hold
+    hold_on_failure = 0.0
+    failed = False
+    # What `runnerctl shell` needs to find this machine.
+    address = ""
+    # end only
 
 
 # The first rule that matches gives the reason and its detail. None keeps the machine.
@@ -25,6 +31,10 @@ def verdict(f: Facts, now: float) -> tuple[str, str] | None:
             return "stall", f"the job used no CPU or GPU for {f.stall_timeout:.0f}s"
         # end only
         return None
+    # only with hold
+    if f.failed and now - f.last_worked < f.hold_on_failure and not f.drain and not f.spot:
+        return None
+    # end only
     if f.boot_failed:
         return "bad-gpu" if f.stage == "gpu" else "boot-failed", f"stage {f.stage} failed"
     if f.runner_gone:

@@ -1,0 +1,78 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/awserr"
+)
+
+// The list prices of us-east-1, in US dollars. They stand for every region, since they are a small part of the whole.
+const (
+	addressHourly = 0.005
+
+	hoursInMonth = 730
+	gp2GiB       = 0.10 // this and the rest are for a month
+	gp3GiB       = 0.08
+	gp3IOPS      = 0.005
+	gp3MiBps     = 0.04
+
+	gp3FreeIOPS  = 3000
+	gp3FreeMiBps = 125
+)
+
+const priceTimeout = 5 * time.Second
+
+// DiskHourly prices a root disk. It is nil for an unknown size, and for a type other than gp3 or gp2.
+func DiskHourly(d cloud.Disk) *float64 {
+	switch kind := cmp.Or(d.Type, "gp3"); {
+	case d.SizeGiB == 0:
+	case kind == "gp2":
+		return new(gp2GiB * float64(d.SizeGiB) / hoursInMonth)
+	case kind == "gp3":
+		extra := gp3IOPS*float64(max(d.IOPS-gp3FreeIOPS, 0)) + gp3MiBps*float64(max(d.ThroughputMiBps-gp3FreeMiBps, 0))
+		return new((gp3GiB*float64(d.SizeGiB) + extra) / hoursInMonth)
+	}
+	return nil
+}
+
+// Pricer looks up hourly prices. *cloud.Client is one.
+type Pricer interface {
+	Prices(context.Context, []cloud.Machine) (cloud.Prices, error)
+}
+
+// AddPrices fills in the prices that the entries lack. One that cannot be looked up stays unknown, for a later writer to add.
+// It reports whether a lookup failed for a cause that may pass.
+func AddPrices(ctx context.Context, aws Pricer, entries []Entry) (tryLater bool) {
+	var offers []cloud.Machine
+	for i := range entries {
+		if e := &entries[i]; e.Hourly == nil {
+			offers = append(offers, e.offer(e.Market))
+		}
+		if e := &entries[i]; e.OnDemand == nil && e.Market == cloud.Spot {
+			offers = append(offers, e.offer(cloud.OnDemand))
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, priceTimeout)
+	defer cancel()
+	prices, err := aws.Prices(ctx, offers)
+	find := func(m cloud.Machine) *float64 {
+		if price, known := prices[m.Offer()]; known {
+			return &price
+		}
+		return nil
+	}
+	for i := range entries {
+		e := &entries[i]
+		if e.Hourly = cmp.Or(e.Hourly, find(e.offer(e.Market))); e.Market == cloud.Spot {
+			e.OnDemand = cmp.Or(e.OnDemand, find(e.offer(cloud.OnDemand)))
+		}
+	}
+	return awserr.IsTemporary(err)
+}
+
+func (e *Entry) offer(market cloud.Market) cloud.Machine {
+	return cloud.Machine{Region: e.Region, Zone: e.Zone, Type: e.Type, Market: market}
+}

@@ -59,6 +59,7 @@ type StartOptions struct {
 	CapacityTimeout time.Duration // how long to wait for capacity, quota or room under MaxMachines
 	MaxPrice        float64       // US dollars an hour, or yuan in China, for each machine
 	MaxMachines     int           // in the scope, across Regions
+	Pool            string        // where set, it is recorded, and MaxMachines counts only the machines started with it
 
 	Subnets        []string
 	SecurityGroups []string
@@ -154,6 +155,8 @@ func (o StartOptions) contradictions() []error {
 	refuse(len(o.ExtraLabels) > input.MaxLabels, "there are %d --extra-labels: the limit is %d", len(o.ExtraLabels), input.MaxLabels)
 	refuse(o.ReuseIdle && (!o.ManyJobs || o.Label == ""),
 		"--reuse-idle needs --jobs many, and a --label by which to find the machine")
+	refuse(o.ManyJobs && o.Guest.HoldOnFailure > 0,
+		"--hold-on-failure is for a machine that takes one job: leave it out, or leave out --jobs many. `runnerctl hold` keeps any machine")
 	refuse(len(o.Reservations) > 0 && o.Market != cloud.OnDemand,
 		"a capacity reservation holds no spot machines: leave out --market or --capacity-reservation")
 	refuse(o.MaxMachines > 0 && o.Count > o.MaxMachines,
@@ -167,17 +170,28 @@ func (o StartOptions) contradictions() []error {
 	provisioned := strings.HasPrefix(o.Disk.Type, "io")
 	refuse(provisioned && o.Disk.IOPS == 0, "--disk-type %s needs --disk-iops", o.Disk.Type)
 	refuse(o.Disk.IOPS > 0 && !provisioned && o.Disk.Type != "gp3", "--disk-type %s takes no --disk-iops: leave one out", o.Disk.Type)
-	if err := checkTags(o.Tags); err != nil {
+	if err := checkTags(o.Tags, o.tagRoom()); err != nil {
 		found = append(found, launch.InputErrorf("--tags: %w", err))
 	}
 	return found
 }
 
+// tagRoom is lower by one for each option whose tag came after the first release.
+func (o StartOptions) tagRoom() int {
+	room := input.MaxTags
+	for _, used := range []bool{o.Pool != "", o.Guest.HoldOnFailure > 0} {
+		if used {
+			room--
+		}
+	}
+	return room
+}
+
 // checkTags keeps the user's tags from overwriting the record, or from taking
 // the room that it needs later.
-func checkTags(tags []cloud.Tag) error {
-	if len(tags) > input.MaxTags {
-		return fmt.Errorf("there are %d tags, and room for %d", len(tags), input.MaxTags)
+func checkTags(tags []cloud.Tag, room int) error {
+	if len(tags) > room {
+		return fmt.Errorf("there are %d tags, and room for %d: runnerctl needs the rest of EC2's 50, with one each for --pool and --hold-on-failure", len(tags), room)
 	}
 	for _, t := range tags {
 		switch key := strings.ToLower(t.Key); {

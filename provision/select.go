@@ -18,13 +18,13 @@ type Selection struct {
 
 	IDs   []string
 	Label string        // a launch's label, or one machine's own
-	Run   runner.RunRef // the machines that it launched or claimed, in any attempt
+	Run   runner.RunRef // the machines that it launched or claimed, in any attempt; never a pool's
 	All   bool
 }
 
 func (s Selection) matches(m *cloud.Machine) bool {
 	subject := evidence.Ours(m, s.Scope)
-	return s.All || slices.Contains(s.IDs, m.ID) || s.Run.ID != 0 && (subject.Run == s.Run || subject.Claimer() == s.Run) ||
+	return s.All || slices.Contains(s.IDs, m.ID) || s.Run.ID != 0 && m.Pool == "" && (subject.Run == s.Run || subject.Claimer() == s.Run) ||
 		s.Label != "" && (strings.EqualFold(m.Label, s.Label) || strings.EqualFold(m.Runner, s.Label))
 }
 

@@ -43,6 +43,17 @@ func Check(ctx context.Context, opts StartOptions) ([]Placement, []error) {
 	return placements, launch.Problems(append(problems, p.creator.Ready())...)
 }
 
+// Resolve fills in the defaults and makes the checks that need no call. It is for `runnerctl serve`,
+// which keeps one launcher for many launches. Its result may change in any release.
+func Resolve(opts StartOptions) (ec2launch.Resolved, error) {
+	o := opts.withDefaults()
+	r := ec2launch.Resolved{Request: o.request(nil), Settings: o.ec2Settings()}
+	if o.Engine == Terraform {
+		r.Terraform = &terraform.Options{Binary: o.TerraformBinary, Override: o.TerraformOverride}
+	}
+	return r, errors.Join(o.contradictions()...)
+}
+
 type backendOpener func(terraform.Options) func(context.Context) (ec2launch.Backend, error)
 
 // prepared is a launcher, and the parts of its one launch.
@@ -96,7 +107,7 @@ func (o StartOptions) request(log *launch.Log) launch.Request {
 	return launch.Request{
 		Scope: o.Scope, ServerURL: o.ServerURL, Workflow: o.Workflow, Regions: o.Regions,
 		Count: o.Count, Label: o.Label, ExtraLabels: o.ExtraLabels, RunnerGroup: o.RunnerGroup, ManyJobs: o.ManyJobs, Guest: o.Guest,
-		ReuseIdle: o.ReuseIdle, MinTimeLeft: o.MinTimeLeft, Shape: o.shape(),
+		FromPool: o.Pool, ReuseIdle: o.ReuseIdle, MinTimeLeft: o.MinTimeLeft, Shape: o.shape(),
 		CapacityTimeout: o.CapacityTimeout, MaxLifetime: o.MaxLifetime, IdleTimeout: o.IdleTimeout,
 		MaxMachines: o.MaxMachines, Retries: o.Retries, OnOOM: o.OnOOM,
 		Scheduled:   o.SchedulerRole != "",
@@ -113,7 +124,7 @@ func (o StartOptions) ec2Settings() ec2launch.Settings {
 	return ec2launch.Settings{
 		Regions: o.Regions, Markets: markets, InstanceTypes: o.InstanceTypes, Reservations: o.Reservations, OnOOM: o.OnOOM, MaxPrice: o.MaxPrice,
 		Subnets: o.Subnets, SecurityGroups: o.SecurityGroups, PublicIP: o.PublicIP,
-		Image: o.Image, Disk: o.Disk, InstanceProfile: o.InstanceProfile, KeyName: o.KeyName, Tags: o.Tags,
+		Image: o.Image, Disk: o.Disk, InstanceProfile: o.InstanceProfile, KeyName: o.KeyName, Tags: o.Tags, TagRoom: o.tagRoom(),
 		SchedulerRole: o.SchedulerRole, BootTimeout: o.BootTimeout, HasOverride: o.TerraformOverride != "",
 		Guest: o.Guest, GitHubHost: o.Scope.Host,
 	}

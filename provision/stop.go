@@ -41,6 +41,7 @@ type StopOptions struct {
 type Stopped struct {
 	Machine cloud.Machine // as it was before
 	Spared  bool
+	Reason  string // as recorded on it, if this call ended it
 	Detail  string
 	Cost    cloud.Cost
 	Err     error
@@ -84,7 +85,7 @@ func Stop(ctx context.Context, opts StopOptions) (StopResult, error) {
 	pace.Each(len(readings), func(i int) {
 		if r := readings[i]; outcomes[i].Ended || r.Machine.Gone() {
 			if len(r.Runners) > 0 && !outcomes[i].Deregistered {
-				untidy[i] = ender.Deregister(ctx, r.Runners[0])
+				untidy[i] = ender.Deregister(ctx, r.Machine, r.Runners[0])
 			}
 			untidy[i] = errors.Join(untidy[i], opts.Cloud.RemoveSchedule(ctx, *r.Machine))
 		}
@@ -133,7 +134,7 @@ func stopReason(r *evidence.Reading) string {
 }
 
 func describeStop(r *evidence.Reading, outcome ending.Outcome) Stopped {
-	s := Stopped{Err: outcome.Err, Detail: outcome.KeptBy.Explain(r)}
+	s := Stopped{Err: outcome.Err, Reason: outcome.Reason, Detail: outcome.KeptBy.Explain(r)}
 	switch {
 	case r.Machine.Gone():
 		s.Detail = "it had ended already"

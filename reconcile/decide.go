@@ -45,6 +45,8 @@ func decide(s snapshot, p Policy, now time.Time) decision {
 		return keep(Unmatched) // it may serve a repository that we were not asked about
 	case s.sharesARunner():
 		return keep(Unmatched)
+	case use.Has(ending.HeldAfterFailure):
+		return keep(Held)
 	case use.Has(ending.Unknown):
 		return keep(Unknown)
 	case p.quiet(s.cpuSinceItsJobBegan(), now) && (!s.Adopted() || len(s.Runners) > 0):
@@ -52,6 +54,8 @@ func decide(s snapshot, p Policy, now time.Time) decision {
 	case use.Has(ending.Working):
 		return keep(Working) // the job's record outranks status and busy, which both lie at times
 	case s.OnlyJobIsOver() && now.Sub(s.Last.Completed) > finishGrace:
+		return end(Finished)
+	case s.OnlyJobIsOver() && m.Pool != "" && len(s.Runners) == 0: // serve is about to do the same
 		return end(Finished)
 	case s.runIsOver() && !s.Shared() && !s.Busy():
 		return end(Finished)
@@ -71,6 +75,8 @@ func decide(s snapshot, p Policy, now time.Time) decision {
 		return keep(Awaited)
 	case !m.Drain.IsZero():
 		return end(Idle)
+	case m.Pool != "" && now.Sub(m.Claimed) < m.IdleTimeout:
+		return keep(Warm)
 	}
 	return s.wait(Idle, s.idleTimeout(p), now)
 }
@@ -109,7 +115,11 @@ func (s snapshot) wait(reason Reason, timeout time.Duration, now time.Time) deci
 			from = latest(from, s.Last.Completed)
 		}
 	}
-	if d.due = from.Add(s.stretched(timeout)); !now.Before(d.due) {
+	timeout = s.stretched(timeout)
+	if reason != Idle && s.Last == nil && s.WorksUnseen() { // its job may have failed out of our sight
+		timeout = max(timeout, m.HoldOnFailure)
+	}
+	if d.due = from.Add(timeout); !now.Before(d.due) {
 		d.action = End
 	}
 	return d
@@ -147,7 +157,7 @@ func (s snapshot) cpuSinceItsJobBegan() []cloud.CPUSample {
 // clearsMark reports whether the machine showed a sign of life. An unknown fact
 // or a hold is no such sign, so a wait runs on through them.
 func (d decision) clearsMark() bool {
-	return d.reason == Working || d.reason == Booting || d.reason == Awaited
+	return d.reason == Working || d.reason == Booting || d.reason == Awaited || d.reason == Warm
 }
 
 // sharesARunner reports whether one of its runners could as well be another
@@ -157,6 +167,9 @@ func (s snapshot) sharesARunner() bool {
 		return r.Name == s.Machine.Tag("Name") && !strings.Contains(r.Name, s.Machine.ID)
 	})
 }
+
+// holdEnd is when the later of its holds is over.
+func (s snapshot) holdEnd() time.Time { return latest(s.Machine.HoldUntil, s.FailureHoldEnd()) }
 
 func (s snapshot) runIsOver() bool {
 	return s.RunState == evidence.RunComplete || s.RunState == evidence.RunDeleted

@@ -25,7 +25,10 @@ func detail(s snapshot, d decision, p Policy, now time.Time) string {
 			add("with job %q in progress", s.Working.Name)
 		}
 	case Held:
-		add("on hold for another %s", report.Span(m.HoldUntil.Sub(now)))
+		if s.FailureHoldEnd().After(now) {
+			add("%s %s", jobEnding(*s.Last), ago(s.Last.Completed))
+		}
+		add("on hold for another %s", report.Span(s.holdEnd().Sub(now)))
 	case Stopped:
 		add("EC2 shows it stopped")
 	case Unmatched:
@@ -55,6 +58,8 @@ func detail(s snapshot, d decision, p Policy, now time.Time) string {
 		add("launched %s, and has %s to come online", ago(m.Created), report.Span(m.BootTimeout))
 	case Awaited:
 		add("job %q is %s for it", s.Awaited.Name, s.Awaited.Status)
+	case Warm:
+		add("pool %s keeps it online for the next job, on a lease renewed %s", m.Pool, ago(m.Claimed))
 	case Orphaned, Offline, Idle:
 		add("%s", s.runnerInWords())
 		if s.Last != nil {
@@ -117,7 +122,7 @@ func (s snapshot) runnerInWords() string {
 	switch {
 	case s.Online():
 		text += " online"
-	case s.Last == nil && s.Runners[0].NeverConnected():
+	case s.Last == nil && s.Runners[0].NeverConnected() && s.Machine.Pool == "": // a scale set's runners always look so
 		text += " never came online"
 	default:
 		text += " offline"

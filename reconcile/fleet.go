@@ -19,9 +19,12 @@ type fleet struct {
 	scopes   []runner.Scope
 	listed   []cloud.Machine // every runnerctl machine, of any scope, format or state
 	listedAt time.Time       // when they were asked for, by EC2's clock
+	answered bool            // by some region, without which now is only our own clock
 	maxSkew  time.Duration   // the most that EC2's clock can be ahead of ours
 	live     []*machineState // the machines to judge, oldest first
 	gone     []*machineState // those of our scopes that had already ended
+
+	recalled map[string]recalledMachine // by id: those of listed that only the ledger knows
 }
 
 // machineState is one machine on its way through a pass.
@@ -32,6 +35,8 @@ type machineState struct {
 	refusal      string // why it was kept although the rules said End
 	deregistered bool
 	ended        bool
+	endedAt      time.Time
+	endedFor     string // the reason that was recorded on it
 	cause        Cause
 	err          error
 }
@@ -43,8 +48,8 @@ func readFleet(ctx context.Context, opts Options, report *Report) *fleet {
 	lists, err := listMachines(ctx, opts)
 	report.problem(err)
 	report.Partial = err != nil
-	f := &fleet{now: opts.Cloud.Now, scopes: expandScopes(opts.Scopes, lists[0]), listed: lists[0]}
-	f.listedAt = f.now().Add(-evidence.WallClock().Sub(asked))
+	f := &fleet{now: opts.Cloud.Now, scopes: expandScopes(opts.Scopes, lists[0]), listed: lists[0], recalled: map[string]recalledMachine{}}
+	f.listedAt, f.answered = f.now().Add(-evidence.WallClock().Sub(asked)), err == nil || len(f.listed) > 0
 
 	var subjects []evidence.Subject
 	for i := range f.listed {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/internal/retry"
 	"github.com/runnerctl/runnerctl/runner"
@@ -34,7 +35,7 @@ func (r *recordMemory) recall(ctx context.Context, aws *cloud.Client, listed []c
 	r.mu.Unlock()
 	remembered := map[string]cloud.Machine{}
 	for _, m := range listed {
-		if delete(missing, m.ID); m.Retries > 0 || m.Claim.Retries > 0 {
+		if delete(missing, m.ID); ending.HasRetries(&m) {
 			remembered[m.ID] = m
 		}
 	}

@@ -19,6 +19,8 @@ import (
 	"github.com/runnerctl/runnerctl/internal/ec2fleet"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/ledger"
+	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -45,6 +47,11 @@ type Options struct {
 	SchedulerRole string
 	// Rescue cancels and re-runs a run whose job waits for a machine that is gone.
 	Rescue bool
+
+	// Ledger, where set, records each machine, and serves Why and retries once EC2 has forgotten it. It ends none.
+	Ledger *ledger.Ledger
+	// Interval is how soon the caller wants the next pass, if it wants one. A pass waits no longer for the ledger.
+	Interval time.Duration
 }
 
 // Reconciler looks after the machines of some scopes in some regions.
@@ -52,15 +59,22 @@ type Reconciler struct {
 	opts   Options
 	writes *rate.Limiter // to GitHub, across passes
 	memory *recordMemory
+	books  *bookkeeper // nil without a ledger
 }
 
 // New returns a Reconciler. It makes no call.
-func New(opts Options) *Reconciler { return &Reconciler{opts, ending.NewPacer(), new(recordMemory)} }
+func New(opts Options) *Reconciler {
+	r := &Reconciler{opts: opts, writes: ending.NewPacer(), memory: new(recordMemory)}
+	if opts.Ledger != nil {
+		r.books = new(bookkeeper)
+	}
+	return r
+}
 
 // Pass reconciles once. One machine's, scope's or region's failure never
 // stops the rest; failures are in the report.
 func (r *Reconciler) Pass(ctx context.Context) Report {
-	p := r.begin(ctx, r.opts.DryRun)
+	began, p := time.Now(), r.begin(ctx, r.opts.DryRun)
 	// Overdue machines need nothing from GitHub, so they do not wait for it.
 	p.terminator.endExpiredOrStopped(ctx)
 	p.assessor.assessAll(ctx)
@@ -74,12 +88,16 @@ func (r *Reconciler) Pass(ctx context.Context) Report {
 	}
 	p.cleaner.tidyAfterEnded(ctx)
 	p.cleaner.sweep(ctx)
+	update, next := r.books.begin(ctx, r.opts, p), r.nextPass(began, p.fleet)
 	recalled, err := r.memory.recall(ctx, r.opts.Cloud, p.fleet.listed)
 	p.report.problem(err)
 	p.fleet.listed = slices.Concat(p.fleet.listed, recalled)
+	p.fleet.addRecalled(r.books.recall(update, next), r.opts.Scopes)
 	p.retrier.retryLostJobs(ctx)
 	p.rescuer.findStrandedJobs(ctx)
-	return r.finish(ctx, p)
+	result := r.finish(ctx, p)
+	r.books.finish(update, &result, next)
+	return result
 }
 
 // List returns each live machine with the verdict that the rules give it now,
@@ -87,7 +105,9 @@ func (r *Reconciler) Pass(ctx context.Context) Report {
 func (r *Reconciler) List(ctx context.Context) Report {
 	p := r.begin(ctx, true)
 	p.assessor.assessAll(ctx)
-	doubtful := atMost(minSuspectsRead, p.fleet.where(func(m *machineState) bool { return m.action == End && (m.Partial || m.reason == Quiet) }))
+	doubtful := atMost(minSuspectsRead, p.fleet.where(func(m *machineState) bool {
+		return m.action == End && (m.Partial || m.reason == Quiet) || m.Partial && len(m.Runners) == 0 && m.MayBeHeldUnseen()
+	}))
 	p.ender.Read(ctx, readingsOf(doubtful))
 	p.assessor.applyRules(doubtful...)
 	return r.finish(ctx, p)
@@ -118,7 +138,7 @@ func (r *Reconciler) begin(ctx context.Context, dryRun bool) pass {
 	p.recorder = recorder{f, aws, p.ender, report}
 	p.cleaner = &cleaner{fleet: f, cloud: opts.Cloud, ender: p.ender, postmortem: p.postmortem, report: report}
 	reruns := rerunner{opts.GitHub, r.writes, dryRun}
-	p.retrier = retrier{f, opts.Cloud, opts.GitHub, observer, p.postmortem, reruns, report}
+	p.retrier = retrier{f, opts.Cloud, opts.GitHub, observer, p.postmortem, reruns, report, map[string]bool{}}
 	p.rescuer = rescuer{f, opts.GitHub, observer, reruns, opts.Rescue, report}
 	return p
 }
@@ -156,6 +176,12 @@ func (m *machineState) verdict(policy Policy, prices cloud.Prices, now time.Time
 	v.Machine.IdleTimeout = m.idleTimeout(policy)
 	if v.Detail == "" {
 		v.Detail = detail(m.snapshot, m.decision, policy, now)
+	}
+	if m.reason == Held {
+		v.Machine.HoldUntil = m.holdEnd()
+		if hourly := v.Cost.Hourly; hourly != nil {
+			v.Detail += ", which will cost " + report.Dollars(new(*hourly*m.holdEnd().Sub(now).Hours()))
+		}
 	}
 	if m.action == Mark {
 		v.Due = m.due

@@ -43,9 +43,10 @@ func noteFailures(machines []*machineState, failures cloud.Failures) {
 }
 
 // renewClaims restarts the guard's idle timeout on each machine for which a job waits, since the guard cannot see that job.
+// A pool's machine is left out: if it does not get the job, it is better replaced.
 func (r recorder) renewClaims(ctx context.Context) {
 	awaited := r.fleet.where(func(m *machineState) bool {
-		return m.reason == Awaited && !m.Adopted() && m.Machine.Drain.IsZero() &&
+		return m.reason == Awaited && !m.Adopted() && m.Machine.Pool == "" && m.Machine.Drain.IsZero() &&
 			r.fleet.now().Sub(m.Machine.Claimed) >= min(claimGap, m.Machine.IdleTimeout/4)
 	})
 	failures := r.cloud.RestartIdleTimeout(ctx, machinesOf(awaited))

@@ -38,6 +38,7 @@ const (
 	Orphaned  Reason = ending.Orphaned
 	Offline   Reason = ending.Offline
 	Awaited   Reason = "awaited"
+	Warm      Reason = "warm"
 	Idle      Reason = ending.Idle
 )
 
@@ -71,7 +72,7 @@ type RunKind string
 
 // The kinds of run.
 const (
-	Failed   RunKind = "failed"   // a job failed on a machine that was started with retries
+	Failed   RunKind = "failed"   // a job failed on a machine with retries, or a ledger shows that it lost its machine
 	Stranded RunKind = "stranded" // a job is queued for one of our labels, and nothing can take it
 )
 
@@ -81,11 +82,13 @@ type RunVerdict struct {
 	Run     runner.RunRef
 	Attempt int
 	Job     string
+	Lost    bool // its machine's end cut the job off, or the job asked to be resumed
 	Rerun   bool // in a dry run: it would have been
 	Detail  string
 	Err     error
 
-	due time.Time // set while the answer waits for a console
+	due     time.Time // set while the answer waits for a console
+	ongoing bool      // the run has not finished
 }
 
 // Report is the result of one pass.
@@ -95,6 +98,8 @@ type Report struct {
 	Machines []Verdict // oldest first
 	Removals []Removal
 	Runs     []RunVerdict
+	// Waiting are the queued jobs of pools, as far as the pass read them.
+	Waiting []WaitingJob
 
 	// Partial is set where a region could not be read, so that machines may be missing.
 	Partial bool

@@ -11,7 +11,7 @@ import (
 	"github.com/runnerctl/runnerctl/runner"
 )
 
-// rerunWindow is how long after a run was last read its re-run may go out.
+// rerunWindow is how long after the last look at a run, and for a newer one, its cancel or re-run may go out.
 // No attempt starts and finishes within it, so the run cannot have moved on unseen.
 const rerunWindow = 10 * time.Second
 
@@ -23,25 +23,37 @@ type rerunner struct {
 }
 
 // rerun starts the attempt after the one that was judged, unless somebody has already.
-func (r rerunner) rerun(ctx context.Context, v *RunVerdict, judged runner.Run, fromJob int64) {
+// Where that could cancel a newer run, it returns that run instead.
+func (r rerunner) rerun(ctx context.Context, v *RunVerdict, judged runner.Run, jobs retry.Jobs) (newer *retry.NewerRun) {
+	if !r.dryRun {
+		if v.Err = r.writes.Wait(ctx); v.Err != nil {
+			return nil
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, rerunWindow)
+	defer cancel()
+	if newer, v.Err = r.newerRun(ctx, v.Run); newer == nil && v.Err == nil {
+		r.startAttempt(ctx, v, judged, jobs)
+	}
+	return newer
+}
+
+func (r rerunner) startAttempt(ctx context.Context, v *RunVerdict, judged runner.Run, jobs retry.Jobs) {
 	if r.dryRun {
 		v.Rerun = true
 		return
 	}
-	if v.Err = r.writes.Wait(ctx); v.Err != nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, rerunWindow)
-	defer cancel()
 	run, err := r.github.Run(ctx, v.Run)
 	if err == nil && run != judged {
 		err = runner.ErrRunState
 	}
-	if err == nil {
-		err = r.github.Rerun(ctx, v.Run, fromJob)
+	if err == nil && jobs.FailedOnly {
+		err = r.github.RerunFailed(ctx, v.Run)
+	} else if err == nil {
+		err = r.github.Rerun(ctx, v.Run, jobs.FromJob)
 		// GitHub has been seen to refuse single jobs of a reusable workflow. If it
 		// refused because the run has moved on, it refuses the whole run too.
-		if fromJob != 0 && errors.Is(err, runner.ErrRunState) {
+		if jobs.FromJob != 0 && errors.Is(err, runner.ErrRunState) {
 			err = r.github.Rerun(ctx, v.Run, 0)
 		}
 	}

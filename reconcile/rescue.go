@@ -8,6 +8,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
+	"github.com/runnerctl/runnerctl/internal/retry"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -34,14 +35,7 @@ func (r rescuer) rescue(ctx context.Context, v *RunVerdict, labels labelIndex) {
 		v.Detail += fmt.Sprintf("; no attempt after the %dth is rescued%s", maxRescuedAttempt, byHand)
 		return
 	}
-	var obstacle string
-	newer, err := r.rerunner.newerRun(ctx, v.Run)
-	if newer != nil {
-		obstacle = newer.String()
-	} else if err == nil {
-		obstacle, err = r.cancelIfIdle(ctx, v, labels)
-	}
-	switch {
+	switch obstacle, err := r.cancelIfIdle(ctx, v, labels); {
 	case err != nil:
 		v.Err = err
 	case obstacle != "":
@@ -66,7 +60,10 @@ func (r rescuer) rerunCancelled(ctx context.Context, v *RunVerdict) {
 		return
 	}
 	for range rerunTries {
-		if r.rerunner.rerun(ctx, v, run, 0); v.Err == nil {
+		if newer := r.rerunner.rerun(ctx, v, run, retry.Jobs{}); newer != nil {
+			v.Detail += "; cancelled, but not run again, since " + newer.String()
+		}
+		if v.Err == nil {
 			return
 		}
 		time.Sleep(cancelPoll)
@@ -77,6 +74,12 @@ func (r rescuer) rerunCancelled(ctx context.Context, v *RunVerdict) {
 func (r rescuer) cancelIfIdle(ctx context.Context, v *RunVerdict, labels labelIndex) (obstacle string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, rerunWindow)
 	defer cancel()
+	newer, err := r.rerunner.newerRun(ctx, v.Run)
+	if err != nil {
+		return "", err
+	} else if newer != nil {
+		return newer.String(), nil
+	}
 	jobs, err := r.github.Jobs(ctx, v.Run)
 	if err != nil {
 		return "", err

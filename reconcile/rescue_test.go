@@ -125,3 +125,29 @@ func TestARescueNeverCancelsANewerRun(t *testing.T) {
 	s.says(s.pass().Runs[0].Detail, "not rescued", "newer run")
 	s.expectNoWrites()
 }
+
+func TestARescueDoesNotRestOnAnOldCheckForANewerRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newBubbleScene(t, sandbox.Options{})
+		s.opts.Rescue = true
+		w := s.strandedByRerun()
+		s.Advance(3 * minute)
+		w.beginNewerRunDuringTheCheck()
+		s.failingPass("deadline exceeded")
+		s.says(s.pass().Runs[0].Detail, "not rescued", "newer run")
+		s.expectNoWrites()
+	})
+}
+
+func TestARescueSparesANewerRunThatBeganAfterItsCancel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newBubbleScene(t, sandbox.Options{CancelAfter: 5 * minute})
+		s.opts.Rescue = true
+		w := s.strandedByRerun()
+		s.Advance(3 * minute)
+		s.AfterNext(sandbox.Match{Op: "CancelRun"}, func(sandbox.Call) { s.AddRun(sandbox.RunSpec{Branch: w.branch}) })
+		if s.says(s.pass().Runs[0].Detail, "cancelled, but not run again", "newer run"); w.run.Attempt() != 2 {
+			t.Errorf("attempt %d", w.run.Attempt())
+		}
+	})
+}

@@ -21,6 +21,8 @@ type retrier struct {
 	postmortem *postmortem
 	rerunner   rerunner
 	report     *Report
+	// decided tells, by id, whether no later pass needs the machine for a retry.
+	decided map[string]bool
 }
 
 // retryLostJobs runs again the jobs that lost their machine or asked to be
@@ -32,6 +34,11 @@ func (r retrier) retryLostJobs(ctx context.Context) {
 			continue
 		}
 		v, worthTelling := r.retry(ctx, ref, byRun[ref])
+		for _, s := range byRun[ref] {
+			if soFar, judged := r.decided[s.Machine.ID]; soFar || !judged {
+				r.decided[s.Machine.ID] = v.Err == nil && v.due.IsZero() && !v.ongoing
+			}
+		}
 		r.report.problem(v.Err)
 		if worthTelling {
 			r.report.Runs = append(r.report.Runs, v)
@@ -45,7 +52,7 @@ func (r retrier) retryLostJobs(ctx context.Context) {
 func (f *fleet) troubledRuns() map[runner.RunRef][]evidence.Subject {
 	skipped := map[string]bool{}
 	for _, m := range f.live {
-		skipped[m.Machine.ID] = m.reason == Working || m.reason == Booting || m.reason == Unknown || m.action == Defer
+		skipped[m.Machine.ID] = m.reason == Working || m.reason == Booting || m.reason == Warm || m.reason == Unknown || m.action == Defer
 	}
 	byRun := map[runner.RunRef][]evidence.Subject{}
 	for i := range f.listed {
@@ -82,19 +89,18 @@ func (r retrier) retry(ctx context.Context, ref runner.RunRef, subjects []eviden
 	if v.Err = err; len(attempt.Jobs) == 0 {
 		return v, false
 	}
-	v.Attempt, v.Job = attempt.Run.Attempt, attempt.Jobs[0].Name
-	d := retry.Decide(attempt, r.fleet.now())
-	if v.Err == nil && d.Rerun {
-		attempt.Newer, v.Err = r.rerunner.newerRun(ctx, ref)
-		d = retry.Decide(attempt, r.fleet.now())
-	}
+	v.Attempt, v.Job, v.ongoing = attempt.Run.Attempt, attempt.Jobs[0].Name, attempt.Run.Status != runner.Completed
 	if v.Err != nil {
 		v.Detail = firstSentence(v.Err)
 		return v, true
 	}
-	v.Job, v.Detail, v.due = d.Job, d.Why, d.Due
-	if d.Rerun {
-		r.rerunner.rerun(ctx, &v, attempt.Run, d.FromJob)
+	d := retry.Decide(attempt, r.fleet.now())
+	v.Job, v.Lost, v.Detail, v.due = d.Job, d.Lost, d.Why, d.Due
+	if !d.Rerun {
+		return v, true
+	}
+	if newer := r.rerunner.rerun(ctx, &v, attempt.Run, d.Jobs); newer != nil {
+		v.Detail = d.Ending + "; not run again, since " + newer.String()
 	}
 	return v, true
 }

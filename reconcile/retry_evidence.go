@@ -84,6 +84,10 @@ func (r retrier) readEnding(ctx context.Context, ref runner.RunRef, j *retry.Job
 		return nil
 	}
 
+	if m, recalled := r.fleet.recalled[j.Machine.ID]; recalled && m.consoleIsFinal {
+		j.Console, j.ConsoleBlank, j.EndUnseen = m.console.Log(), m.console == nil, m.StateReason == ""
+		return nil
+	}
 	last := r.postmortem.lastConsoles[j.Machine.ID]
 	if last.text == "" || last.readAt.Sub(j.Completed) < console.Lag {
 		last.text, err = r.cloud.Console(ctx, *j.Machine)

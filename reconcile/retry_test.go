@@ -243,6 +243,35 @@ func TestAJobThatIsStoppedDuringASlowPassIsNotRunAgain(t *testing.T) {
 	})
 }
 
+func TestAStoppedMachineWithRetriesIsKeptUntilItsStopIsRecorded(t *testing.T) {
+	s := newScene(t)
+	w := s.workflow(spec{Retries: 1})
+	w.m.Stop()
+	s.Advance(11 * minute)
+	w.run.Complete(sandbox.Failure)
+	s.Advance(minute)
+	allow := s.Deny("ec2:CreateTags")
+	if s.failingPass("ec2:CreateTags"); w.m.Ended() {
+		t.Error("the only sign that somebody stopped it is gone")
+	}
+	allow()
+	if s.says(s.pass().Runs[0].Detail, "stopped its machine"); !w.m.Ended() || w.run.Attempt() != 1 {
+		t.Errorf("the machine is %s, and the run at attempt %d", w.m.State(), w.run.Attempt())
+	}
+}
+
+func TestAStoppedMachineEndsUnrecordedWithoutRetriesOrAtItsDeadline(t *testing.T) {
+	s := newScene(t)
+	plain, overdue := s.workflow(spec{}), s.workflow(spec{Retries: 1, Tags: sandbox.Tags{"runnerctl:deadline": s.in(minute)}})
+	plain.m.Stop()
+	overdue.m.Stop()
+	s.Advance(11 * minute)
+	s.Deny("ec2:CreateTags")
+	if s.pass(); !plain.m.Ended() || !overdue.m.Ended() {
+		t.Errorf("the one without retries is %s, and the overdue one %s", plain.m.State(), overdue.m.State())
+	}
+}
+
 func TestRetriesRunOut(t *testing.T) {
 	s := newScene(t)
 	w := s.workflow(spec{Retries: 2})
@@ -315,6 +344,28 @@ func TestARetryNeverCancelsANewerRun(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestARetryDoesNotRestOnAnOldCheckForANewerRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newBubbleScene(t, sandbox.Options{})
+		w := s.workflow(spec{Retries: 1})
+		w.exit(sandbox.ExitCode(75))
+		w.run.Complete(sandbox.Failure)
+		w.beginNewerRunDuringTheCheck()
+		s.failingPass("deadline exceeded")
+		if s.says(s.pass().Runs[0].Detail, "exited 75, asking to be resumed; not run again", "newer run"); w.run.Attempt() != 1 {
+			t.Errorf("attempt %d", w.run.Attempt())
+		}
+	})
+}
+
+// beginNewerRunDuringTheCheck makes the next list of the workflow's runs arrive a minute late, and out of date.
+func (w workflow) beginNewerRunDuringTheCheck() {
+	w.AfterNext(sandbox.Match{Op: "ListWorkflowRuns"}, func(sandbox.Call) {
+		w.AddRun(sandbox.RunSpec{Branch: w.branch})
+		time.Sleep(minute)
+	})
 }
 
 func TestWaitingOutlastsTheBlankConsoleThatDecidesARetry(t *testing.T) {

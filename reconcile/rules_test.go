@@ -47,6 +47,8 @@ func TestRules(t *testing.T) {
 			ownRun(s, m).AddJob(sandbox.JobSpec{On: m.Runner(), Age: ago + minute, Conclusion: sandbox.Failure, EndedAgo: ago})
 		}
 	}
+	inPool := func(_ *scene, m *sandbox.Instance) { m.SetTag("runnerctl:pool", "gpu") }
+	runnerGone := func(_ *scene, m *sandbox.Instance) { m.Runner().Remove() }
 	runOver := func(s *scene, m *sandbox.Instance) { ownRun(s, m).Complete(sandbox.Success) }
 	queued := func(more ...string) func(*scene, *sandbox.Instance) {
 		return func(s *scene, m *sandbox.Instance) {
@@ -84,6 +86,9 @@ func TestRules(t *testing.T) {
 		{"its one job ended", then(only(offline), jobEnded(3*minute)), r.End, r.Finished, `job "train" failed 3m ago`},
 		{"its one job ended and busy is stuck", then(then(only(spec{}), jobEnded(3*minute)), busy), r.End, r.Finished, "still shown busy"},
 		{"its one job ended moments ago", then(then(only(spec{}), jobEnded(30*time.Second)), busy), r.Keep, r.Working, ""},
+		{"a pool's job ended moments ago, and its runner is gone", then(then(then(only(spec{}), inPool), jobEnded(30*time.Second)), runnerGone), r.End, r.Finished, ""},
+		{"a pool's job ended moments ago, and its runner is not yet gone", then(then(then(only(spec{}), inPool), jobEnded(30*time.Second)), busy), r.Keep, r.Working, ""},
+		{"a pool's job is in progress, and its runner is gone", then(then(only(working), inPool), runnerGone), r.Keep, r.Working, ""},
 		{"one of its many jobs ended", then(only(spec{Many: true}), jobEnded(3*minute)), r.Mark, r.Idle, ""},
 		{"its run is complete", then(only(spec{Many: true}), runOver), r.End, r.Finished, "run is complete"},
 		{"its run was deleted", then(only(spec{}), func(s *scene, m *sandbox.Instance) { ownRun(s, m).Delete() }), r.End, r.Finished, "run was deleted"},

@@ -9,9 +9,9 @@ import (
 	"github.com/runnerctl/runnerctl/runner"
 )
 
-// settlePoll is the longest pause between two passes of Settle, so that a
-// machine which comes back to life is noticed long before its wait is over.
-const settlePoll = 30 * time.Second
+// SettleInterval is the Options.Interval for a Reconciler that is to Settle. It is the longest pause
+// between two of its passes, so that a machine which comes back to life is noticed long before its wait is over.
+const SettleInterval = 30 * time.Second
 
 // Settle goes on from a pass until each machine that it marked is ended or
 // cleared, or can no longer be judged, and each retry that waited for a console
@@ -49,14 +49,15 @@ func (r *Reconciler) Settle(ctx context.Context, report Report, waiting func(mar
 			told = len(dues)
 			waiting(marked, due)
 		}
-		if err := pace.Pause(ctx, min(max(due.Sub(r.opts.Cloud.Now()), time.Second), settlePoll)); err != nil {
+		if err := pace.Pause(ctx, min(max(due.Sub(r.opts.Cloud.Now()), time.Second), SettleInterval)); err != nil {
 			report.problem(err)
-			return report
+			break
 		}
 		next := *r
 		next.opts.Policy.MaxTerminations -= report.capped()
 		report = next.Pass(ctx).after(report)
 	}
+	r.books.flush(&report)
 	return report
 }
 
@@ -80,6 +81,9 @@ func (r Report) after(earlier Report) Report {
 	}
 	slices.SortStableFunc(r.Machines, func(a, b Verdict) int { return a.Machine.Created.Compare(b.Machine.Created) })
 	r.Removals = append(slices.DeleteFunc(earlier.Removals, func(x Removal) bool { return x.Err != nil }), r.Removals...)
-	r.Runs = append(slices.DeleteFunc(earlier.Runs, func(x RunVerdict) bool { return !x.Rerun }), r.Runs...)
+	toldAgain := func(x RunVerdict) bool {
+		return slices.ContainsFunc(r.Runs, func(now RunVerdict) bool { return now.Run == x.Run })
+	}
+	r.Runs = append(slices.DeleteFunc(earlier.Runs, func(x RunVerdict) bool { return !x.Rerun && (!x.Lost || toldAgain(x)) }), r.Runs...)
 	return r
 }

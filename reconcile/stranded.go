@@ -46,6 +46,7 @@ func (r rescuer) findStrandedJobs(ctx context.Context) {
 	for _, ref := range r.suspectRuns(ctx) {
 		jobs, err := r.observer.Jobs(ctx, ref)
 		r.report.problem(err)
+		r.report.Waiting = append(r.report.Waiting, r.fleet.waitingForPools(ref, jobs)...)
 		for _, job := range jobs {
 			if s, found := labels.strand(ref, job, r.fleet.now()); found {
 				verdicts = append(verdicts, RunVerdict{Kind: Stranded, Run: ref, Attempt: job.Attempt, Job: job.Name, Detail: s.words})
@@ -71,7 +72,7 @@ func (r rescuer) findStrandedJobs(ctx context.Context) {
 func (r rescuer) suspectRuns(ctx context.Context) []runner.RunRef {
 	troubled, known := r.fleet.troubledRuns(), map[runner.RunRef]bool{}
 	for _, m := range r.fleet.live {
-		known[m.Run] = true
+		known[m.Run] = m.Machine.Pool == "" || len(r.fleet.live) > evidence.Few // more of its jobs may wait for the pool, and have been read
 	}
 	repos := r.fleet.repos()
 	for _, ref := range slices.SortedFunc(maps.Keys(troubled), compareRuns) {
@@ -91,7 +92,7 @@ func (r rescuer) suspectRuns(ctx context.Context) []runner.RunRef {
 		for _, id := range slices.Sorted(maps.Keys(active)) {
 			ref, run := runner.RunRef{Repo: repo, ID: id}, active[id]
 			waits := run.Attempt > 1 || run.Status == runner.Queued
-			if troubled[ref] != nil || !known[ref] && (waits || len(active) <= evidence.Few) {
+			if _, hasMachine := known[ref]; troubled[ref] != nil || !known[ref] && (waits || hasMachine || len(active) <= evidence.Few) {
 				suspects = append(suspects, ref)
 			}
 		}
@@ -118,6 +119,9 @@ func (r rescuer) indexLabels(ctx context.Context) labelIndex {
 	index.asOf = r.fleet.listedAt
 	for i := range r.fleet.listed {
 		m := &r.fleet.listed[i]
+		if m.Pool != "" { // serve makes machines for its jobs, so none is stranded
+			continue
+		}
 		for _, label := range []string{strings.ToLower(m.Label), m.Runner} {
 			index.machines[label] = append(index.machines[label], m)
 		}

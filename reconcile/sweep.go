@@ -57,7 +57,7 @@ func (c *cleaner) sweep(ctx context.Context) {
 			removal := Removal{Scope: scope, Name: r.Name, Detail: why}
 			if !c.report.DryRun {
 				removing, cancel := context.WithDeadline(ctx, until)
-				removal.Err = c.remove(removing, evidence.Registration{Runner: r, Scope: scope})
+				removal.Err = c.remove(removing, machines[r.Name], evidence.Registration{Runner: r, Scope: scope})
 				cancel()
 			}
 			removal.Detail += c.postmortem.causeInWords(ctx, machines[r.Name])

@@ -65,6 +65,7 @@ func (t terminator) retire(ctx context.Context, machines []*machineState, decide
 	for i, outcome := range t.ender.Retire(ctx, orders, ending.ForReconciler) {
 		m := machines[i]
 		m.ended, m.deregistered, m.err = outcome.Ended, outcome.Deregistered, outcome.Err
+		m.endedAt, m.endedFor = outcome.At, outcome.Reason
 		if outcome.KeptBy.Has(ending.Unknown) {
 			m.decision = keep(Unknown)
 		} else if outcome.KeptBy != ending.Free {

@@ -44,15 +44,15 @@ func (c *cleaner) tidyAfterEnded(ctx context.Context) {
 			continue
 		}
 		for _, r := range m.Runners {
-			_ = c.remove(ctx, r) // which reports its own failures
+			_ = c.remove(ctx, m.Machine, r) // which reports its own failures
 		}
 	}
 }
 
 // remove deletes the registration of a machine that is gone. A failure costs
 // nothing but clutter, and the sweep of a later pass tries again.
-func (c *cleaner) remove(ctx context.Context, r evidence.Registration) error {
-	err := c.ender.Deregister(ctx, r)
+func (c *cleaner) remove(ctx context.Context, m *cloud.Machine, r evidence.Registration) error {
+	err := c.ender.Deregister(ctx, m, r)
 	if errors.Is(err, runner.ErrBusy) {
 		c.report.note(fmt.Sprintf("runner %s is left to a later pass: GitHub still shows it busy", r.Name))
 	} else {

@@ -21,8 +21,12 @@ type Account struct {
 	Timeline []Event
 	Checks   cloud.StatusChecks
 
+	FromLedger bool // EC2 no longer lists it with its tags
+	Estimated  bool // its end, and so its cost
+
 	GuardReason string // why the guard powered it off; empty if it has not
 	GuardDetail string
+	Usage       string   // what its last job used, as that job's log has it; empty if the console does not say
 	LastWords   []string // the runner's last output, as the guard saved it
 	ConsoleTail []string
 }
@@ -39,13 +43,14 @@ type Explanation struct {
 	Accounts []Account // oldest first; none where nothing matched
 	// Jobs are those of the run in question that ran on machines which EC2 has forgotten.
 	Jobs     []JobAccount
+	Waiting  []WaitingJob // those of its jobs that are queued for a pool
 	Notes    []string
 	Problems []error
 }
 
 // Why explains the machines that an instance id, a runner name, a label or a
-// run's URL or id stands for. Once EC2 has forgotten them, a run's URL still
-// gives GitHub's half of the story. It changes nothing.
+// run's URL or id stands for. Once EC2 has forgotten them the ledger answers,
+// and without one a run's URL still gives GitHub's half of the story. It changes nothing.
 func (r *Reconciler) Why(ctx context.Context, query string) Explanation {
 	p := r.begin(ctx, true)
 	f, e := p.fleet, explainer{p.fleet, r.opts.Cloud, p.assessor.observer, p.postmortem, p.report}
@@ -65,16 +70,20 @@ func (r *Reconciler) Why(ctx context.Context, query string) Explanation {
 	slices.SortFunc(f.live, oldestFirst)
 	p.assessor.applyRules(f.live...) // this sets how far back the reading looks for an idle machine's jobs
 	p.ender.ReadGitHub(ctx, readingsOf(f.live))
-	if p.assessor.applyRules(f.live...); len(f.live) == 0 {
-		f.live = e.untagged(ctx, q, r.opts.Regions)
+	p.assessor.applyRules(f.live...)
+	accounts := e.fromLedger(ctx, r.opts.Ledger, q)
+	if len(f.live) == 0 && !slices.ContainsFunc(accounts, func(a Account) bool { return a.Machine.Gone() }) {
+		if f.live = e.untagged(ctx, q, r.opts.Regions); len(f.live) > 0 {
+			accounts = nil // EC2 knows of an end that the ledger lacks
+		}
 	}
 
-	accounts := make([]Account, len(f.live))
 	for i, verdict := range r.finish(ctx, p).Machines {
-		accounts[i] = e.account(ctx, f.live[i], verdict)
+		accounts = append(accounts, e.account(ctx, f.live[i], verdict))
 	}
-	jobs := e.jobsOfForgottenMachines(ctx, q)
-	return Explanation{At: e.report.At, Accounts: accounts, Jobs: jobs, Notes: e.report.Notes, Problems: e.report.Problems}
+	slices.SortStableFunc(accounts, func(a, b Account) int { return a.Machine.Created.Compare(b.Machine.Created) })
+	jobs, waiting := e.jobsOfForgottenMachines(ctx, q), e.waitingJobs(ctx, r.opts.GitHub, q)
+	return Explanation{At: e.report.At, Accounts: accounts, Jobs: jobs, Waiting: waiting, Notes: e.report.Notes, Problems: e.report.Problems}
 }
 
 // explainer gathers what Why shows beyond a verdict.
@@ -103,6 +112,9 @@ func (e explainer) account(ctx context.Context, state *machineState, v Verdict) 
 		GuardDetail: log.Detail,
 		LastWords:   log.LastWords,
 		ConsoleTail: console.Tail(text, consoleTailLines),
+	}
+	if log.Usage != nil {
+		a.Usage = log.Usage.String()
 	}
 	// A job that is going well has got over whatever the console shows.
 	if m.Gone() || state.reason != Working || !state.Online() {
@@ -151,12 +163,16 @@ func timeline(s snapshot) []Event {
 			add(job.Completed, jobEnding(*job))
 		}
 	}
-	add(m.Claimed, "claimed for a job")
+	if m.Pool != "" {
+		add(m.Claimed, "warm lease renewed")
+	} else {
+		add(m.Claimed, "claimed for a job")
+	}
 	add(m.Suspect.Since, "first seen "+m.Suspect.Reason)
 	add(m.Drain, "told to drain")
 	add(m.Halted, string(m.State))
 	if !m.Gone() || m.Halted.After(m.Deadline) {
-		add(m.HoldUntil, "hold ends")
+		add(s.holdEnd(), "hold ends")
 		add(m.Deadline, "deadline")
 	}
 	slices.SortStableFunc(events, func(a, b Event) int { return a.At.Compare(b.At) })

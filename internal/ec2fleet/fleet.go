@@ -12,11 +12,13 @@ import (
 // Fleet is the machines of one AWS account.
 type Fleet struct{ *cloud.Client }
 
-// Like lists our machines, ended ones too, whose Scope, Runner, Label and Shape are
+// Like lists our machines, ended ones too, whose Scope, Runner, Label, Shape and FromPool are
 // those of like, and whose Run starts with like's. An empty field matches any.
 func (f Fleet) Like(ctx context.Context, regions []string, like cloud.Record) ([]cloud.Machine, error) {
 	filters := []cloud.Filter{cloud.HasTag(cloud.TagSchema)}
-	for _, tag := range [][2]string{{cloud.TagScope, like.Scope}, {cloud.TagRunner, like.Runner}, {cloud.TagLabel, like.Label}, {cloud.TagShape, like.Shape}} {
+	for _, tag := range [][2]string{
+		{cloud.TagScope, like.Scope}, {cloud.TagRunner, like.Runner}, {cloud.TagLabel, like.Label}, {cloud.TagShape, like.Shape}, {cloud.TagFromPool, like.FromPool},
+	} {
 		if tag[1] != "" {
 			filters = append(filters, cloud.TagIs(tag[0], tag[1]))
 		}
@@ -48,9 +50,9 @@ func (f Fleet) ClearMark(ctx context.Context, machines []cloud.Machine) cloud.Fa
 	return f.RemoveTag(ctx, machines, cloud.TagSuspect)
 }
 
-// RecordReason notes why the machines are being ended, as far as it can.
-func (f Fleet) RecordReason(ctx context.Context, machines []cloud.Machine, reason string) {
-	f.SetTags(ctx, machines, cloud.Tag{Key: cloud.TagEnded, Value: reason})
+// RecordReason notes why the machines are being ended.
+func (f Fleet) RecordReason(ctx context.Context, machines []cloud.Machine, reason string) cloud.Failures {
+	return f.SetTags(ctx, machines, cloud.Tag{Key: cloud.TagEnded, Value: reason})
 }
 
 // RecordRetirement notes on an adopted machine that it served the scope, and updates m.

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/launch"
 )
 
@@ -69,7 +68,7 @@ func (cr *Creator) Complete(ctx, waiting context.Context, m cloud.Machine) {
 
 func (cr *Creator) spec(c launch.Candidate, r cloud.Record, userData []byte) cloud.Spec {
 	tags := slices.Concat(r.LaunchTags(), cr.opts.Tags)
-	if len(cr.opts.Tags) < input.MaxTags && !slices.ContainsFunc(tags, func(t cloud.Tag) bool { return t.Key == "Name" }) {
+	if len(cr.opts.Tags) < cr.opts.TagRoom && !slices.ContainsFunc(tags, func(t cloud.Tag) bool { return t.Key == "Name" }) {
 		tags = append(tags, cloud.Tag{Key: "Name", Value: r.Runner})
 	}
 	return cloud.Spec{
@@ -92,6 +91,9 @@ func (cr *Creator) spec(c launch.Candidate, r cloud.Record, userData []byte) clo
 }
 
 var metadataTagKey = regexp.MustCompile(`^[A-Za-z0-9+=.,_:@-]+$`)
+
+// UnreadableTagKey returns a key that keeps the machine's guard from reading its tags, or "".
+func (s Settings) UnreadableTagKey() string { return unreadableTagKey(s.Tags) }
 
 // unreadableTagKey returns a key that EC2 refuses on a machine that can read its own tags.
 func unreadableTagKey(tags []cloud.Tag) string {

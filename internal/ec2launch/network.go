@@ -26,9 +26,19 @@ func (p *Planner) sitesOf(res *regionResources, f *findings) []site {
 	for _, subnet := range res.subnets {
 		if groups := p.groupsFor(res, subnet, f); p.hasWayOut(res, subnet, f) && len(groups) > 0 {
 			sites = append(sites, site{subnet, groups})
+			p.checkSSH(res, groups)
 		}
 	}
 	return sites
+}
+
+// checkSSH warns of a key pair that nobody could use. An override may add groups that we cannot see.
+func (p *Planner) checkSSH(res *regionResources, groups []string) {
+	open := slices.ContainsFunc(res.groups, func(g cloud.SecurityGroup) bool { return g.AdmitsSSH && slices.Contains(groups, g.ID) })
+	if p.opts.KeyName != "" && !open && !p.opts.HasOverride {
+		p.log.Warn("--key-name is of no use while %s lets nobody in on port 22: pass a --security-group that does, "+
+			"or use `runnerctl shell`, which needs no open port", strings.Join(groups, " with "))
+	}
 }
 
 func (p *Planner) groupsFor(res *regionResources, subnet cloud.Subnet, f *findings) []string {

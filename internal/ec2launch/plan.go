@@ -143,6 +143,7 @@ func (p *Planner) candidatesOfType(res *regionResources, name string, sites []si
 		return nil
 	}
 	disk := p.diskFor(image)
+	p.noteDiskSpace(kind, image, disk)
 
 	var candidates []launch.Candidate
 	for _, site := range sites {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/launch"
+	"github.com/runnerctl/runnerctl/terraform"
 )
 
 // Settings are those of a launch that only EC2 understands. Every default has
@@ -25,6 +26,7 @@ type Settings struct {
 	Disk                     Disk
 	InstanceProfile, KeyName string
 	Tags                     []cloud.Tag
+	TagRoom                  int // how many tags the record leaves for Tags and a Name
 	SchedulerRole            string
 	BootTimeout              time.Duration // zero for each type's default
 	HasOverride              bool
@@ -32,6 +34,13 @@ type Settings struct {
 	// What decides whether the machine can boot and reach GitHub.
 	Guest      launch.Guest
 	GitHubHost string
+}
+
+// Resolved is a launch's options, with every default filled in, as each package takes them.
+type Resolved struct {
+	Request   launch.Request // without a Log
+	Settings  Settings
+	Terraform *terraform.Options // nil where EC2 is called directly
 }
 
 // Image chooses the machine image, by one of IDs, Parameter and Pattern. The

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/internal/pace"
+	"github.com/runnerctl/runnerctl/internal/scaleset"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -45,7 +47,7 @@ func (r retirement) removeRunners(ctx context.Context, t *target) error {
 		}
 	}
 	for _, reg := range t.reading.Runners {
-		err := r.ender.GitHub.Remove(ctx, reg.Scope, reg.ID)
+		err := r.ender.remove(ctx, t.reading.Machine, reg)
 		if errors.Is(err, runner.ErrNotFound) {
 			t.notFound = true
 		} else if err != nil {
@@ -54,6 +56,24 @@ func (r retirement) removeRunners(ctx context.Context, t *target) error {
 	}
 	t.outcome.Deregistered = true
 	return nil
+}
+
+// remove asks the scale set service where it can, since that knows of a job sooner than the REST API does.
+func (e *Ender) remove(ctx context.Context, m *cloud.Machine, reg evidence.Registration) error {
+	// Of our runners, only a scale set's show no labels.
+	if inScaleSet := m != nil && m.Pool != "" || m == nil && len(reg.Labels) == 0; !inScaleSet {
+		return e.GitHub.Remove(ctx, reg.Scope, reg.ID)
+	}
+	switch err := e.GitHub.ScaleSets(reg.Scope).Remove(ctx, reg.ID); {
+	case errors.Is(err, scaleset.ErrRunnerBusy):
+		return runner.ErrBusy
+	case errors.Is(err, scaleset.ErrNoRunner):
+		return runner.ErrNotFound
+	case errors.Is(err, runner.ErrNotFound): // the sign-in's, which says nothing about the runner
+		return errors.New(err.Error())
+	default:
+		return err
+	}
 }
 
 // checkAfterRemoval looks for a job that arrived while the runners were being removed.

@@ -14,6 +14,7 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/internal/pace"
+	"github.com/runnerctl/runnerctl/internal/scaleset"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -23,7 +24,7 @@ type Cloud interface {
 	Find(ctx context.Context, regions, ids []string) ([]cloud.Machine, error)
 	// RecordRetirement notes on an adopted machine that it served the scope, and updates m.
 	RecordRetirement(ctx context.Context, m *cloud.Machine, scope string) error
-	RecordReason(ctx context.Context, machines []cloud.Machine, reason string)
+	RecordReason(ctx context.Context, machines []cloud.Machine, reason string) cloud.Failures
 	Terminate(context.Context, []cloud.Machine) cloud.Failures
 }
 
@@ -31,6 +32,7 @@ type Cloud interface {
 type GitHub interface {
 	evidence.GitHub
 	Remove(ctx context.Context, scope runner.Scope, id int64) error
+	ScaleSets(runner.Scope) *scaleset.Client
 }
 
 // An Ender ends machines for one caller.
@@ -106,14 +108,14 @@ func (e *Ender) ReadRecords(ctx context.Context, readings []*evidence.Reading) c
 	return unread
 }
 
-// Deregister removes the registration of a machine that has ended, at the pace of Writes.
-func (e *Ender) Deregister(ctx context.Context, r evidence.Registration) error {
+// Deregister removes the registration of a machine that has ended, at the pace of Writes. m is nil where it is unknown.
+func (e *Ender) Deregister(ctx context.Context, m *cloud.Machine, r evidence.Registration) error {
 	if err := e.Writes.Wait(ctx); err != nil {
 		return err
 	}
 	ctx, done := e.Step(ctx)
 	defer done()
-	if err := e.GitHub.Remove(ctx, r.Scope, r.ID); !errors.Is(err, runner.ErrNotFound) {
+	if err := e.remove(ctx, m, r); !errors.Is(err, runner.ErrNotFound) {
 		return err
 	}
 	return nil

@@ -17,6 +17,8 @@ func (u Use) Explain(r *evidence.Reading) string {
 		return "its runner is busy"
 	case u.Has(Held):
 		return "it is on hold until " + report.Time(r.Machine.HoldUntil)
+	case u.Has(HeldAfterFailure):
+		return fmt.Sprintf("job %q failed, and --hold-on-failure keeps it until %s", r.Last.Name, report.Time(r.FailureHoldEnd()))
 	case u.Has(Claimed):
 		return cmp.Or(r.Machine.Claim.Run, "another start") + " has claimed it"
 	case u.Has(Awaited):

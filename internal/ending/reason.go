@@ -32,6 +32,9 @@ func MayHaveJustBeenStopped(r *evidence.Reading, listedAt time.Time) bool {
 	return r.Last != nil && r.Last.Conclusion != runner.Success && listedAt.Sub(r.Last.Completed) < 10*time.Second
 }
 
+// HasRetries reports whether the reason for the machine's end can decide a retry, for its own run or one that claimed it.
+func HasRetries(m *cloud.Machine) bool { return m.Retries > 0 || m.Claim.Retries > 0 }
+
 // A schedule and a person both record no reason, and only the time tells them apart.
 func withoutReason(m *cloud.Machine) bool {
 	return m.StateReason == cloud.TerminatedByCall && m.Ended == ""

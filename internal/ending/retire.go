@@ -40,6 +40,10 @@ type Outcome struct {
 	KeptBy       Use  // where it has Unknown, the reading has the cause
 	Deregistered bool
 	Err          error // from the cloud
+
+	// When it was terminated, and the reason that was recorded. Both are zero if it had ended already.
+	At     time.Time
+	Reason string
 }
 
 // Retire ends the machines that the policy does not keep, and returns an outcome for each order.
@@ -112,9 +116,19 @@ func (all targets) readings() (readings []*evidence.Reading) {
 	return readings
 }
 
+func (all targets) machines() (machines []cloud.Machine) {
+	for _, t := range all {
+		machines = append(machines, *t.reading.Machine)
+	}
+	return machines
+}
+
 // reachable reports whether a job could arrive after the last check, and would have to be spared.
 func reachable(t *target) bool {
 	r := t.reading
+	if r.Machine.Pool != "" { // the scale set service has the last word, unless the job is over and its runner silent
+		return t.respects.Has(Working) && len(r.Runners) > 0 && (r.Online() || !r.OnlyJobIsOver())
+	}
 	return t.respects.Has(Busy) && !r.OnlyJobIsOver() &&
 		slices.ContainsFunc(r.Runners, func(reg evidence.Registration) bool { return reg.Online() || reg.NeverConnected() })
 }
@@ -193,31 +207,47 @@ func (r retirement) terminate(ctx context.Context, all targets) {
 	// The SDK repeats a failed call, and a failed batch is repeated singly, which together can take minutes.
 	all, ctx, cancel := withinMaxAge(ctx, all)
 	defer cancel()
-	var machines []cloud.Machine
-	byReason := map[string][]cloud.Machine{}
-	for _, t := range all {
-		// A machine that is gone keeps the reason that it has. One whose launch reply was lost has no id yet.
-		if m := *t.reading.Machine; !m.Gone() && m.ID != "" && !r.ender.DryRun {
-			machines, byReason[t.reason] = append(machines, m), append(byReason[t.reason], m)
-		}
+	// A machine that is gone keeps the reason that it has. One whose launch reply was lost has no id yet.
+	needsCall := func(t *target) bool {
+		return !t.reading.Machine.Gone() && t.reading.Machine.ID != "" && !r.ender.DryRun
 	}
-	r.recordReasons(ctx, byReason)
-	failures := r.ender.Cloud.Terminate(ctx, machines)
-	for _, t := range all {
+	r.recordReasons(ctx, all.due(needsCall))
+	failures := r.ender.Cloud.Terminate(ctx, all.due(needsCall).machines())
+	for _, t := range all.due(anyTarget) {
 		t.outcome.Err = failures[t.reading.Machine.ID]
-		t.outcome.Ended = t.outcome.Err == nil
+		if t.outcome.Ended = t.outcome.Err == nil; t.outcome.Ended && !t.reading.Machine.Gone() {
+			t.outcome.At, t.outcome.Reason = r.ender.Cloud.Now(), t.reason
+		}
 	}
 }
 
-// recordReasons serves `why` and retries. A failure is no reason to keep a machine.
-func (r retirement) recordReasons(ctx context.Context, byReason map[string][]cloud.Machine) {
+// recordReasons serves `why` and retries. A failure keeps only a machine that needsItsReason.
+func (r retirement) recordReasons(ctx context.Context, all targets) {
 	ctx, done := r.ender.Step(ctx)
 	defer done()
 	ctx, cancel := context.WithTimeout(ctx, reasonTimeout)
 	defer cancel()
+	byReason := map[string]targets{}
+	for _, t := range all {
+		byReason[t.reason] = append(byReason[t.reason], t)
+	}
 	var writes sync.WaitGroup
-	for reason, machines := range byReason {
-		writes.Go(func() { r.ender.Cloud.RecordReason(ctx, machines, reason) })
+	for reason, group := range byReason {
+		writes.Go(func() {
+			failures := r.ender.Cloud.RecordReason(ctx, group.machines(), reason)
+			for _, t := range group {
+				if err := failures[t.reading.Machine.ID]; err != nil && t.needsItsReason(r.ender.Cloud.Now()) {
+					t.outcome.Err = fmt.Errorf("it stays stopped until that is recorded, or its job could be retried: %w", err)
+				}
+			}
+		})
 	}
 	writes.Wait()
+}
+
+// needsItsReason reports whether a termination would erase the only sign that somebody stopped
+// a job that has retries. Such a machine bills only for its disk, so it can wait until its deadline.
+func (t *target) needsItsReason(now time.Time) bool {
+	m := t.reading.Machine
+	return t.reason == Stopped && t.respects != Free && HasRetries(m) && now.Before(m.Deadline)
 }

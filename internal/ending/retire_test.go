@@ -77,3 +77,26 @@ func TestRetire(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyForceEndsAMachineWithRetriesWhoseStopCannotBeRecorded(t *testing.T) {
+	for force, policy := range map[bool]ending.Policy{true: ending.Force, false: ending.ForStop(ending.Caller{}, nil, true)} {
+		w := sandbox.New(sandbox.Options{})
+		m := w.AddMachine(sandbox.MachineSpec{Run: w.AddRun(sandbox.RunSpec{}), Retries: 1})
+		m.Stop()
+		w.Deny("ec2:CreateTags")
+		clients, err := connect.Through(w, w.Transport())
+		if err != nil {
+			t.Fatal(err)
+		}
+		listed, err := clients.Cloud.Find(t.Context(), []string{connect.Region}, []string{m.ID})
+		if err != nil {
+			t.Fatal(err)
+		}
+		ender := ending.Ender{Cloud: ec2fleet.Fleet{Client: clients.Cloud}, Step: ending.StepsOf(time.Minute)}
+		reading := &evidence.Reading{Subject: evidence.Ours(&listed[0], connect.Repo), At: evidence.WallClock()}
+		got := ender.Retire(t.Context(), []ending.Order{{Reading: reading, Reason: func() string { return ending.Stopped }}}, policy)[0]
+		if m.Ended() != force || got.Ended != force || cloud.IsDenied(got.Err) == force {
+			t.Errorf("with force %t: got %+v, and the machine is %s", force, got, m.State())
+		}
+	}
+}

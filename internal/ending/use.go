@@ -16,13 +16,14 @@ type Use uint8
 
 // The uses.
 const (
-	Working  Use = 1 << iota // a job is in progress on it
-	Busy                     // its runner shows busy, and no job record disproves that
-	Held                     // by `runnerctl hold`
-	Claimed                  // another run has taken it with --reuse-idle, and has yet to use it
-	Awaited                  // a queued job could run on it
-	Starting                 // another job launched or claimed it, and is still running
-	Unknown                  // something could not be read, so any of the above may be true
+	Working          Use = 1 << iota // a job is in progress on it
+	Busy                             // its runner shows busy, and no job record disproves that
+	Held                             // by `runnerctl hold`
+	HeldAfterFailure                 // by --hold-on-failure
+	Claimed                          // another run has taken it with --reuse-idle, and has yet to use it
+	Awaited                          // a queued job could run on it
+	Starting                         // another job launched or claimed it, and is still running
+	Unknown                          // something could not be read, so any of the above may be true
 
 	Free Use = 0
 )
@@ -47,6 +48,7 @@ func InUse(r *evidence.Reading, by Caller, now time.Time) (uses Use) {
 	// A dead runner can show busy for minutes. That is believed only where its job could be out of sight.
 	add(Busy, r.Busy() && !r.OnlyJobIsOver() && (r.Online() || r.WorksUnseen() || r.Unknown != nil))
 	add(Held, r.Machine.HoldUntil.After(now))
+	add(HeldAfterFailure, r.FailureHoldEnd().After(now))
 	add(Claimed, claimIsOpen(r, now) && isAnothersClaim(r, by))
 	add(Awaited, r.Awaited != nil && !r.OnlyJobIsOver())
 	add(Starting, r.StartJob != nil && r.StartJob.Status != runner.Completed && (by.RunnerName == "" || r.StartJob.RunnerName != by.RunnerName))

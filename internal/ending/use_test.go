@@ -34,6 +34,13 @@ func shared(r *evidence.Reading)  { r.Machine.Shared = true }
 func inOrg(r *evidence.Reading)   { r.Scopes[0] = runner.NewScope("github.com", "acme", "") }
 func jobOver(r *evidence.Reading) { r.Machine.ManyJobs, r.Last = false, &runner.Job{} }
 func awaited(r *evidence.Reading) { r.Awaited = &runner.Job{} }
+
+// failed makes it a machine with a --hold-on-failure of 30 minutes, whose only job failed a minute ago.
+func failed(r *evidence.Reading) {
+	r.Machine.ManyJobs, r.Machine.State, r.Machine.HoldOnFailure = false, cloud.Running, 30*time.Minute
+	r.Runners, r.Last = nil, &runner.Job{Conclusion: runner.Failure, Completed: now.Add(-time.Minute)}
+}
+
 func claimed(r *evidence.Reading) {
 	r.Machine.Claimed, r.Machine.Claim = now.Add(-time.Minute), cloud.Claim{Nonce: "n", Run: claimer.URL(1)}
 }
@@ -65,13 +72,38 @@ func TestInUse(t *testing.T) {
 		"started by the caller":               {reading(starting), Caller{RunnerName: "host"}, Free},
 	} {
 		if got := InUse(c.reading, c.by, now); got != c.want {
-			t.Errorf("%s: got %07b, want %07b", name, got, c.want)
+			t.Errorf("%s: got %08b, want %08b", name, got, c.want)
+		}
+	}
+}
+
+func TestOnlyAFailureHoldsAMachineAndOnlyForAWhile(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*evidence.Reading)
+		want   Use
+	}{
+		"a failure":               {func(*evidence.Reading) {}, HeldAfterFailure},
+		"a success":               {func(r *evidence.Reading) { r.Last.Conclusion = runner.Success }, Free},
+		"a cancel":                {func(r *evidence.Reading) { r.Last.Conclusion = runner.Cancelled }, Free},
+		"a timeout":               {func(r *evidence.Reading) { r.Last.Conclusion = runner.TimedOut }, Free},
+		"exit 75 or a notice":     {func(r *evidence.Reading) { r.LeftOnNotice = true }, Free},
+		"a drain":                 {func(r *evidence.Reading) { r.Machine.Drain = now }, Free},
+		"a stopped machine":       {func(r *evidence.Reading) { r.Machine.State = cloud.Stopped }, Free},
+		"no hold was asked for":   {func(r *evidence.Reading) { r.Machine.HoldOnFailure = 0 }, Free},
+		"a second is left":        {func(r *evidence.Reading) { r.Machine.HoldOnFailure = time.Minute + time.Second }, HeldAfterFailure},
+		"the hold is over":        {func(r *evidence.Reading) { r.Machine.HoldOnFailure = time.Minute }, Free},
+		"the deadline is near":    {func(r *evidence.Reading) { r.Machine.Deadline = now.Add(time.Second) }, HeldAfterFailure},
+		"the deadline has passed": {func(r *evidence.Reading) { r.Machine.Deadline = now }, Free},
+	} {
+		if got := InUse(reading(failed, c.change), Caller{}, now); got != c.want {
+			t.Errorf("%s: got %08b, want %08b", name, got, c.want)
 		}
 	}
 }
 
 func TestWhatEachCallerRespects(t *testing.T) {
-	const work, others = Working | Busy, Awaited | Starting | Unknown
+	// Whoever spares a job spares the hold after it too.
+	const work, others = Working | Busy | HeldAfterFailure, Awaited | Starting | Unknown
 	own, ids := Caller{Run: launcher}, []string{"i-1"}
 	for name, c := range map[string]struct{ got, want Use }{
 		"the reconciler, past the deadline": {ForReconciler(reading(), Expired), Unknown},
@@ -79,18 +111,21 @@ func TestWhatEachCallerRespects(t *testing.T) {
 		"the reconciler, for a quiet job":   {ForReconciler(reading(busy), Quiet), Held | Unknown},
 		"the reconciler, for quiet alone":   {ForReconciler(reading(), Quiet), work | Held | Unknown},
 
-		"a person, by id":                  {ForStop(Caller{}, ids, false)(reading(shared, claimed), Stop), work},
-		"a person, by label":               {ForStop(Caller{}, nil, true)(reading(claimed), Stop), work | Held | Claimed},
-		"its run, by label":                {ForStop(own, nil, true)(reading(), Stop), work | Held},
-		"its run, by id, if it is shared":  {ForStop(own, ids, false)(reading(shared), Stop), work | Claimed | Awaited | Unknown},
-		"its run, as a whole":              {ForStop(own, nil, false)(reading(), Stop), work | Held | others},
-		"its run, after another's claim":   {ForStop(own, nil, true)(reading(claimed), Stop), work | Held | Claimed | others},
-		"a rollback":                       {ForRollback(func(string) bool { return false })(reading(), Rollback), work | Held},
-		"a rollback, where a job can come": {ForRollback(func(string) bool { return true })(reading(), Rollback), work | Held | Claimed | Unknown},
-		"--force":                          {Force(reading(), Stop), Free},
+		"a person, by id":                    {ForStop(Caller{}, ids, false)(reading(shared, claimed), Stop), work},
+		"a person, by label":                 {ForStop(Caller{}, nil, true)(reading(claimed), Stop), work | Held | Claimed},
+		"its run, by label":                  {ForStop(own, nil, true)(reading(), Stop), work | Held},
+		"its run, by id, if it is shared":    {ForStop(own, ids, false)(reading(shared), Stop), work | Claimed | Awaited | Unknown},
+		"its run, as a whole":                {ForStop(own, nil, false)(reading(), Stop), work | Held | others},
+		"its run, after another's claim":     {ForStop(own, nil, true)(reading(claimed), Stop), work | Held | Claimed | others},
+		"its run, if a job may have failed":  {ForStop(own, ids, false)(reading(failed), Stop), work | Unknown},
+		"a person, if a job may have failed": {ForStop(Caller{}, ids, false)(reading(failed), Stop), work},
+		"serve":                              {ForServe(reading(), Idle), work | Held | Unknown},
+		"a rollback":                         {ForRollback(func(string) bool { return false })(reading(), Rollback), work | Held},
+		"a rollback, where a job can come":   {ForRollback(func(string) bool { return true })(reading(), Rollback), work | Held | Claimed | Unknown},
+		"--force":                            {Force(reading(), Stop), Free},
 	} {
 		if c.got != c.want {
-			t.Errorf("%s: got %07b, want %07b", name, c.got, c.want)
+			t.Errorf("%s: got %08b, want %08b", name, c.got, c.want)
 		}
 	}
 }

@@ -56,6 +56,8 @@ type Facts struct {
 	Awaited  *runner.Job // unstarted, and able to run on it
 	StartJob *runner.Job // the job that claimed or else launched it
 
+	// LeftOnNotice is set where Last asked to be resumed, or was told that EC2 takes the machine back. It is read only for a hold.
+	LeftOnNotice bool
 	// ClaimUsed is set once the machine's claimer has had a job on it, or has finished without one.
 	ClaimUsed bool
 }
@@ -123,6 +125,9 @@ func (r *Reading) ran(job runner.Job) bool {
 }
 
 func (r *Reading) canRun(job runner.Job) bool {
+	if r.Machine.Pool != "" { // GitHub shows no labels for its runner, and a job that is held back will get a machine of its own
+		return job.Status == runner.Queued && job.AsksFor(r.Machine.Pool)
+	}
 	if len(r.Runners) == 0 {
 		return job.AsksFor(r.Machine.Label) // it may have yet to register itself
 	}

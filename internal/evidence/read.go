@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/runner"
@@ -54,6 +55,7 @@ func (o *Observer) isListedAtWork(ctx context.Context, r *Reading) bool {
 // own run. That is enough to end a machine that is not shared.
 func (o *Observer) ReadOwnRuns(ctx context.Context, readings []*Reading) {
 	each(readings, func(r *Reading) error {
+		defer o.readHowJobFailed(ctx, r)
 		if len(r.Runners) == 0 && !r.Adopted() { // a list that shifts between two pages can hide a runner
 			if err := o.ownRunner(ctx, r); err != nil {
 				return err
@@ -82,7 +84,8 @@ func (o *Observer) ReadInFull(ctx context.Context, readings []*Reading) {
 	// All runners come first, since machines share a search. If a search came before a
 	// machine's runner was found gone, it could miss a job that arrived in between.
 	each(readings, func(r *Reading) error {
-		if r.Facts, r.Partial = (Facts{}), false; r.Adopted() {
+		r.Facts, r.Partial = Facts{}, false
+		if r.Adopted() {
 			return o.listedRunners(ctx, r)
 		}
 		return o.ownRunner(ctx, r)
@@ -107,16 +110,22 @@ func each(readings []*Reading, read func(*Reading) error) {
 }
 
 func (o *Observer) allJobs(ctx context.Context, r *Reading) error {
+	defer o.readHowJobFailed(ctx, r)
 	if err := o.ownJobs(ctx, r); err != nil {
 		return err
 	}
 	return otherJobs(r, func(repo runner.Scope) ([]runner.Job, error) {
 		jobs, err := o.Search(ctx, repo)
-		if err != nil || r.IdleFrom.IsZero() || !r.Online() || r.Busy() {
+		var since time.Time
+		switch {
+		case err == nil && r.MayBeHeldUnseen():
+			since = r.Machine.Created
+		case err == nil && !r.IdleFrom.IsZero() && r.Online() && !r.Busy():
+			since = r.IdleFrom // it looks idle, but a whole run can come and go between two passes
+		default:
 			return jobs, err
 		}
-		// It looks idle, but a whole run can come and go between two passes.
-		over, err := o.finishedSince(ctx, repo, r.IdleFrom)
+		over, err := o.finishedSince(ctx, repo, since)
 		return slices.Concat(jobs, over), err
 	})
 }

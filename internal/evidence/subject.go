@@ -14,7 +14,7 @@ import (
 type Subject struct {
 	Machine *cloud.Machine
 	Scopes  []runner.Scope // one, unless the machine is adopted
-	Run     runner.RunRef  // the run that launched it; zero outside a workflow
+	Run     runner.RunRef  // the run that launched it or, in a pool, gave it its job; zero if there is none
 	// Named are the scopes that the user asked about. An organization's machine
 	// may work for the repositories among them, which are few enough to search.
 	Named []runner.Scope

@@ -91,7 +91,7 @@ func (a *attempt) run(ctx context.Context, c Candidate, reg *registration) (Star
 	}
 	reg.delivered = true
 	req.Log.Phase("%s is online after %s", reg.machine.ID, report.Span(time.Since(a.began)))
-	return Started{Machine: reg.machine, Price: a.price}, nil
+	return Started{Machine: reg.machine, Price: a.price, Image: c.Image}, nil
 }
 
 func (a *attempt) await(ctx context.Context) (err error) {
@@ -175,6 +175,7 @@ func (a *attempt) accepted(ctx context.Context, id string) {
 		return
 	}
 	a.reg.machine.ID = id
+	a.news.id.Store(&id)
 	a.limit.Reset(a.candidate.BootTimeout)
 	a.plan.req.Log.Phase("%s is booting; waiting up to %s for runner %s", id, report.Span(a.candidate.BootTimeout), a.reg.name)
 	m := a.reg.machine
@@ -183,7 +184,16 @@ func (a *attempt) accepted(ctx context.Context, id string) {
 		defer release()
 		a.price = price(pricing, a.fleet, a.plan.req.Log, m)
 	})
-	a.background.Go(func() { a.creator.Complete(ctx, a.waiting, m) })
+	if a.plan.pool == nil {
+		a.background.Go(func() { a.creator.Complete(ctx, a.waiting, m) })
+		return
+	}
+	a.plan.pool.Accepted(m)
+	a.background.Go(func() { // a pool's machine outlives a signal, and so still needs its schedule
+		completing, release := pace.Grace(context.WithoutCancel(ctx), ctx, rollbackTime)
+		defer release()
+		a.creator.Complete(completing, a.waiting, m)
+	})
 }
 
 func (a *attempt) onMachine(ctx context.Context, m cloud.Machine) error {
@@ -217,6 +227,12 @@ func (a *attempt) onRunner(ctx context.Context, seen runnerStatus) (online bool,
 	}
 	limit, limited := errors.AsType[*runner.RateLimitError](seen.err)
 	switch {
+	case a.plan.pool != nil:
+		// A short job can use the runner up between two polls. The pool hears of that, and this attempt does not.
+		gone := seen.err == nil && !seen.found
+		over := seen.online() || gone && a.missed
+		a.missed = gone
+		return over, nil
 	case limited && limit.Reset.After(a.began.Add(a.candidate.BootTimeout)), runner.IsDenied(seen.err):
 		return false, fmt.Errorf("cannot see whether the runner comes online: %w", seen.err)
 	case seen.err != nil:

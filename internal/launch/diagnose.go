@@ -27,6 +27,8 @@ const (
 var stageAdvice = map[string]string{
 	console.StageDownload:  "Check that the subnet and the security group let the machine reach GitHub, or pass --proxy",
 	console.StagePackages:  "Check that the machine can reach its package mirrors, or use an image that has libicu",
+	console.StageScratch:   "Raise --boot-timeout, or leave out --scratch",
+	console.StagePull:      "Raise --boot-timeout, or leave out --pull",
 	console.StagePreRunner: "Check --pre-runner-script",
 	console.StageGPU:       "Check that the image has an NVIDIA driver for this type, or pass --skip-gpu-check if the job installs one",
 	console.StageRegister:  "Check that the machine can reach GitHub, and --runner-group",
@@ -52,7 +54,7 @@ func (a *attempt) neverOnline(ctx context.Context, m cloud.Machine) error {
 	text, err := a.poller.readConsole(ctx, a.news, m)
 	// The GPU check may have failed already, unseen, and only then is the machine replaced.
 	until := time.Now().Add(min(consoleLag, m.BootTimeout))
-	for awaitsGPUs(console.Parse(text)) && time.Now().Before(until) && pace.Pause(ctx, consolePoll) == nil {
+	for awaitsGPUs(console.Parse(text)) && time.Now().Before(until) && pace.Pause(ctx, a.poller.pace.consoles) == nil {
 		text, err = a.poller.readConsole(ctx, a.news, m)
 	}
 	return bootError(a.plan.req.Scope, m, "did not come online within the --boot-timeout of "+report.Span(m.BootTimeout), text, err)

@@ -61,6 +61,9 @@ func (f *fallbackLoop) provide(ctx context.Context) (Started, error) {
 			}
 		}
 		refused := f.refused.round(ctx, f.plan.candidates, f.round)
+		if f.plan.pool != nil { // the pool decides whether to try again, since its job may have been cancelled
+			return Started{}, refused.poolFailure()
+		}
 		pause, cutShort := wait.pauseAfter(ctx, refused, pauses.NextBackOff())
 		if pause <= 0 {
 			return Started{}, refused.failure(waited, cutShort)

@@ -19,8 +19,8 @@ import (
 	"github.com/runnerctl/runnerctl/internal/pace"
 )
 
-// GitHub allows 80 creations in a minute.
-const registrationBurst, registrationsPerSecond = 20, 1
+// GitHub's REST API allows 80 creations in a minute. A scale set has only the limit of five runners a second.
+const registrationBurst, registrationsPerSecond, scaleSetRegistrationsPerSecond = 20, 1, 3
 
 // A Planner finds the places where a cloud could make the machines of one request.
 type Planner interface {
@@ -76,9 +76,18 @@ type Launcher struct {
 
 // New returns a Launcher that works until ctx ends or it is closed. It makes no call.
 func New(ctx context.Context, fleet Fleet, github GitHub) *Launcher {
+	return newLauncher(fleet, github, registrationsPerSecond, newPoller(ctx, fleet, github, quickPolls))
+}
+
+// NewForPools is New for launches that nobody waits on. It polls seldom, and so can go on for ever within GitHub's quota.
+func NewForPools(ctx context.Context, fleet Fleet, github GitHub) *Launcher {
+	return newLauncher(fleet, github, scaleSetRegistrationsPerSecond, newPoller(ctx, fleet, github, slowPolls))
+}
+
+func newLauncher(fleet Fleet, github GitHub, registrations rate.Limit, poller *poller) *Launcher {
 	return &Launcher{
-		fleet: fleet, github: github, registrations: rate.NewLimiter(registrationsPerSecond, registrationBurst),
-		gates: new(regionGates), unavailable: new(unavailablePlacements), poller: newPoller(ctx, fleet, github),
+		fleet: fleet, github: github, registrations: rate.NewLimiter(registrations, registrationBurst),
+		gates: new(regionGates), unavailable: new(unavailablePlacements), poller: poller,
 	}
 }
 

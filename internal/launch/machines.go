@@ -13,7 +13,7 @@ import (
 type lister interface {
 	Now() time.Time
 	Find(ctx context.Context, regions, ids []string) ([]cloud.Machine, error)
-	// Like lists our machines, ended ones too, whose Scope, Runner, Label and Shape are
+	// Like lists our machines, ended ones too, whose Scope, Runner, Label, Shape and FromPool are
 	// those of like, and whose Run starts with like's. An empty field matches any.
 	Like(ctx context.Context, regions []string, like cloud.Record) ([]cloud.Machine, error)
 }

@@ -43,6 +43,7 @@ type plan struct {
 	group      runner.Group // zero for a repository
 	startJob   int64
 	inMatrix   bool
+	pool       *PoolLaunch // nil except in a Series
 }
 
 type planReader interface {

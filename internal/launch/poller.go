@@ -14,22 +14,32 @@ import (
 )
 
 const (
-	// runnerPoll bounds how long a runner is online unnoticed. An unchanged
-	// answer costs no quota, but counts towards GitHub's 900 calls a minute.
-	runnerPoll = 750 * time.Millisecond
-	callSpace  = 250 * time.Millisecond
+	callSpace = 250 * time.Millisecond
 	// Beyond this many runners, listing all usually takes fewer calls than asking for each.
 	fewRunners = 3
+)
 
-	machinePoll = 2 * time.Second
+// pollPace is how often a poller asks.
+type pollPace struct {
+	// An unchanged answer costs no quota, but counts towards GitHub's 900 calls a minute.
+	runners  time.Duration
+	machines time.Duration
 	// A failed boot's last lines show for about 15 seconds: the guard lingers for 60, and the console lags by 45.
-	consolePoll = 5 * time.Second
+	consoles time.Duration
+	// askForEach avoids lists, which in a large fleet are long and never unchanged.
+	askForEach bool
+}
+
+var (
+	quickPolls = pollPace{runners: 750 * time.Millisecond, machines: 2 * time.Second, consoles: 5 * time.Second}
+	slowPolls  = pollPace{runners: 5 * time.Second, machines: 5 * time.Second, consoles: 10 * time.Second, askForEach: true}
 )
 
 // poller watches all booting machines together, so that the number of calls does not grow with theirs.
 type poller struct {
 	fleet       inspector
 	github      evidence.RunnerReader
+	pace        pollPace
 	start       func()
 	close       func()
 	runnerPages map[runner.Scope]int // as of the last full list
@@ -49,7 +59,8 @@ type subscription struct {
 	// bootFailed fires when the console shows that the guard has given up, while the machine still runs.
 	bootFailed chan struct{}
 	stage      string
-	seenOnline atomic.Bool // by GitHub or on the console, even if the attempt has stopped listening
+	id         atomic.Pointer[string] // nil until the attempt knows it
+	seenOnline atomic.Bool            // by GitHub or on the console, even if the attempt has stopped listening
 
 	mu      sync.Mutex
 	last    cloud.Machine // as the cloud last listed it
@@ -64,7 +75,7 @@ type runnerStatus struct {
 
 func (s runnerStatus) online() bool { return s.found && (s.Online() || s.Busy) }
 
-func newPoller(ctx context.Context, fleet inspector, github evidence.RunnerReader) *poller {
+func newPoller(ctx context.Context, fleet inspector, github evidence.RunnerReader, every pollPace) *poller {
 	ctx, cancel := context.WithCancel(ctx)
 	var loops sync.WaitGroup
 	// Each poll returns how long after its own start the next is due.
@@ -76,11 +87,11 @@ func newPoller(ctx context.Context, fleet inspector, github evidence.RunnerReade
 			}
 		})
 	}
-	p := &poller{fleet: fleet, github: github, runnerPages: map[runner.Scope]int{}, close: func() { cancel(); loops.Wait() }}
+	p := &poller{fleet: fleet, github: github, pace: every, runnerPages: map[runner.Scope]int{}, close: func() { cancel(); loops.Wait() }}
 	p.start = sync.OnceFunc(func() {
-		loop(runnerPoll, p.pollRunners)
-		loop(machinePoll/2, p.pollMachines)
-		loop(consolePoll, p.pollConsoles)
+		loop(every.runners, p.pollRunners)
+		loop(every.machines/2, p.pollMachines)
+		loop(every.consoles, p.pollConsoles)
 	})
 	return p
 }
@@ -125,7 +136,7 @@ func (p *poller) pollRunners(ctx context.Context) time.Duration {
 			}
 			replace(sub.runner, status)
 		}
-		if len(subs) > max(fewRunners, p.runnerPages[scope]) {
+		if !p.pace.askForEach && len(subs) > max(fewRunners, p.runnerPages[scope]) {
 			list, err := p.github.Runners(ctx, scope)
 			p.runnerPages[scope] = len(list.Items)/100 + 1
 			calls += p.runnerPages[scope]
@@ -145,20 +156,12 @@ func (p *poller) pollRunners(ctx context.Context) time.Duration {
 		})
 		calls += len(subs)
 	}
-	return max(runnerPoll, time.Duration(calls)*callSpace)
+	return max(p.pace.runners, time.Duration(calls)*callSpace)
 }
 
 func (p *poller) pollMachines(ctx context.Context) time.Duration {
 	for scope, subs := range p.byScope() {
-		var regions []string
-		like := cloud.Record{Scope: scope.String(), Label: subs[0].record.Label}
-		for _, sub := range subs {
-			if regions = append(regions, sub.region); sub.record.Label != like.Label {
-				like.Label = ""
-			}
-		}
-		slices.Sort(regions)
-		machines, err := p.fleet.Like(ctx, slices.Compact(regions), like)
+		machines, err := p.machinesOf(ctx, scope, subs)
 		for _, sub := range subs {
 			sub.warnOnce(ctx, "EC2", err)
 			last, _ := sub.seen()
@@ -174,7 +177,7 @@ func (p *poller) pollMachines(ctx context.Context) time.Duration {
 			}
 		}
 	}
-	return machinePoll
+	return p.pace.machines
 }
 
 // findEnded asks by id for a machine that has left the list. A terminated machine can lose its tags at once.
@@ -185,6 +188,25 @@ func (p *poller) findEnded(ctx context.Context, m cloud.Machine) (cloud.Machine,
 	}
 	m.State, m.StateReason, m.StateMessage = found[0].State, found[0].StateReason, found[0].StateMessage
 	return m, true
+}
+
+// machinesOf lists the machines that are followed, and perhaps others.
+func (p *poller) machinesOf(ctx context.Context, scope runner.Scope, subs []*subscription) ([]cloud.Machine, error) {
+	var regions, ids []string
+	like := cloud.Record{Scope: scope.String(), Label: subs[0].record.Label}
+	for _, sub := range subs {
+		if regions = append(regions, sub.region); sub.record.Label != like.Label {
+			like.Label = ""
+		}
+		if id := sub.id.Load(); id != nil {
+			ids = append(ids, *id)
+		}
+	}
+	slices.Sort(regions)
+	if p.pace.askForEach && len(ids) == len(subs) {
+		return p.fleet.Find(ctx, slices.Compact(regions), ids)
+	}
+	return p.fleet.Like(ctx, slices.Compact(regions), like)
 }
 
 func (s *subscription) seen() (m cloud.Machine, console string) {

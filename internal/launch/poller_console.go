@@ -40,7 +40,7 @@ func (p *poller) pollConsoles(ctx context.Context) time.Duration {
 			replace(sub.bootFailed, struct{}{})
 		}
 	})
-	return consolePoll
+	return p.pace.consoles
 }
 
 // readConsole returns the last text that was not empty, even beside an error. "" means unknown.

@@ -26,6 +26,12 @@ func (p plan) record(c Candidate, reg *registration, now time.Time) cloud.Record
 		Deadline:    now.Add(p.req.MaxLifetime).Truncate(time.Second),
 		BootTimeout: c.BootTimeout,
 		IdleTimeout: p.req.IdleTimeout,
+
+		FromPool:      p.req.FromPool,
+		HoldOnFailure: p.req.Guest.HoldOnFailure,
+	}
+	if p.pool != nil {
+		r.Pool, r.ScaleSet, r.PoolLimit = p.label, p.pool.ScaleSet, p.pool.Limit
 	}
 	if !c.Until.IsZero() && c.Until.Before(r.Deadline) {
 		p.req.Log.Note("the deadline is brought forward to when EC2 ends the machines of %s", c.Reservation)
@@ -41,6 +47,7 @@ func (p plan) userData(c Candidate, reg *registration, r cloud.Record) ([]byte, 
 		JITConfig:       reg.credential.jitConfig,
 		Download:        guest.Download{URL: download.URL, SHA256: download.SHA256, Version: download.Version, Token: download.Token},
 		Deadline:        r.Deadline,
+		Launched:        r.Created,
 		BootTimeout:     r.BootTimeout,
 		IdleTimeout:     r.IdleTimeout,
 		StopNotice:      g.StopNotice,
@@ -50,6 +57,10 @@ func (p plan) userData(c Candidate, reg *registration, r cloud.Record) ([]byte, 
 		PreRunnerScript: g.PreRunnerScript,
 		Proxy:           g.Proxy,
 		NoProxy:         g.NoProxy,
+		Scratch:         g.Scratch,
+		Pull:            g.Pull,
+		NoUsage:         g.NoUsage,
+		HoldOnFailure:   g.HoldOnFailure,
 	}
 	if !g.SkipGPUCheck {
 		config.GPUs = c.Kind.GPUs
@@ -60,6 +71,10 @@ func (p plan) userData(c Candidate, reg *registration, r cloud.Record) ([]byte, 
 	data, err := guest.UserData(config)
 	if err != nil {
 		return nil, &InputError{err}
+	}
+	// A plan's placeholder for a registration is larger than a real one, so it is no ground for this note.
+	if !g.NoUsage && !reg.made.IsZero() && !guest.UsageFits(config) {
+		p.req.Log.Note("jobs get no usage figures, since --pre-runner-script leaves no room for them in the user data: shorten it, or pass --usage=false")
 	}
 	return data, nil
 }

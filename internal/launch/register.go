@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/scaleset"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -28,6 +30,7 @@ type registry interface {
 	Register(context.Context, runner.Scope, runner.Registration) (runner.JIT, error)
 	RegistrationToken(context.Context, runner.Scope) (string, error)
 	RemoveNamed(ctx context.Context, scope runner.Scope, name string) error
+	ScaleSets(runner.Scope) *scaleset.Client
 }
 
 // credential is what lets a machine's runner connect.
@@ -40,18 +43,55 @@ type credential struct {
 // A registrationForm is one of GitHub's ways to register a runner. It may be repeated for the same name.
 type registrationForm interface {
 	register(context.Context, runner.Scope, runner.Registration) (credential, error)
+	// remove succeeds where there is no such runner. The id is 0 where it is not known.
+	remove(ctx context.Context, scope runner.Scope, id int64, name string) error
+}
+
+func (p plan) registrationForm(github GitHub) registrationForm {
+	switch {
+	case p.pool != nil:
+		return inScaleSet{github, p.pool.ScaleSet}
+	case p.req.ManyJobs:
+		return byToken{justInTime{github}}
+	}
+	return justInTime{github}
 }
 
 // justInTime registers a runner for one job, before its machine exists.
-type justInTime struct{ github registry }
+type justInTime struct{ github GitHub }
 
 func (f justInTime) register(ctx context.Context, scope runner.Scope, r runner.Registration) (credential, error) {
 	jit, err := f.github.Register(ctx, scope, r)
 	return credential{runnerID: jit.RunnerID, jitConfig: jit.Config}, err
 }
 
+func (f justInTime) remove(ctx context.Context, scope runner.Scope, id int64, name string) error {
+	if id == 0 {
+		return f.github.RemoveNamed(ctx, scope, name)
+	}
+	if err := f.github.Remove(ctx, scope, id); !errors.Is(err, runner.ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+// inScaleSet registers a runner for one job of a pool. The scale set has the labels and the group.
+type inScaleSet struct {
+	github registry
+	setID  int64
+}
+
+func (f inScaleSet) register(ctx context.Context, scope runner.Scope, r runner.Registration) (credential, error) {
+	id, config, err := f.github.ScaleSets(scope).Register(ctx, f.setID, r.Name)
+	return credential{runnerID: id, jitConfig: config}, err
+}
+
+func (f inScaleSet) remove(ctx context.Context, scope runner.Scope, _ int64, name string) error {
+	return f.github.ScaleSets(scope).RemoveNamed(ctx, name)
+}
+
 // byToken lets the machine register itself, for many jobs.
-type byToken struct{ github registry }
+type byToken struct{ justInTime }
 
 func (f byToken) register(ctx context.Context, scope runner.Scope, _ runner.Registration) (credential, error) {
 	token, err := f.github.RegistrationToken(ctx, scope)
@@ -84,7 +124,7 @@ func (r *registration) reusableFor(c Candidate) bool {
 // registrar registers the runners of one launch.
 type registrar struct {
 	plan   plan
-	github registry
+	github GitHub
 	pace   *rate.Limiter
 	now    func() time.Time
 	made   *syncList[*registration]
@@ -94,10 +134,7 @@ func (r registrar) register(ctx context.Context, arch cloud.Arch) (*registration
 	if err := r.pace.Wait(ctx); err != nil {
 		return nil, err
 	}
-	req, form := r.plan.req, registrationForm(justInTime{r.github})
-	if req.ManyJobs {
-		form = byToken{r.github}
-	}
+	req, form := r.plan.req, r.plan.registrationForm(r.github)
 	reg := &registration{name: runner.NewName(r.now()), arch: arch, download: r.plan.downloads[arch]}
 	r.made.add(reg) // before the call, so that a rollback finds a registration whose reply was lost
 

@@ -24,6 +24,9 @@ type Request struct {
 	ManyJobs    bool
 	Guest       Guest
 
+	// FromPool names the pool whose settings these are. MaxMachines then counts only the machines launched with it.
+	FromPool string
+
 	ReuseIdle   bool
 	MinTimeLeft time.Duration
 	Shape       string // machines of equal shape can stand in for each other
@@ -59,6 +62,11 @@ type Guest struct {
 	StopNotice      time.Duration
 	StallTimeout    time.Duration
 	SkipGPUCheck    bool // for an image whose jobs install the driver
+
+	Scratch       bool          `json:",omitzero"`
+	Pull          string        `json:",omitzero"` // container images, separated by commas
+	NoUsage       bool          `json:",omitzero"`
+	HoldOnFailure time.Duration `json:",omitzero"`
 }
 
 func (w Workflow) attemptURL() string {

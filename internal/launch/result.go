@@ -26,6 +26,7 @@ type Started struct {
 	cloud.Machine
 	Reused bool
 	Price  *float64 // US dollars an hour, where known
+	Image  string   // its id; empty where Reused
 }
 
 // Placement is one way to get a machine.

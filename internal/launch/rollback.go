@@ -13,7 +13,6 @@ import (
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/internal/pace"
-	"github.com/runnerctl/runnerctl/runner"
 )
 
 const (
@@ -194,11 +193,7 @@ func (u *undo) deregister(ctx context.Context) {
 	left := slices.DeleteFunc(slices.Clone(u.open), func(reg *registration) bool { return slices.Contains(u.deregistered, reg) })
 	errs := make([]error, len(left))
 	pace.Each(len(left), func(i int) {
-		if id := left[i].credential.runnerID; id == 0 {
-			errs[i] = u.github.RemoveNamed(ctx, u.plan.req.Scope, left[i].name)
-		} else if err := u.github.Remove(ctx, u.plan.req.Scope, id); !errors.Is(err, runner.ErrNotFound) {
-			errs[i] = err
-		}
+		errs[i] = u.plan.registrationForm(u.github).remove(ctx, u.plan.req.Scope, left[i].credential.runnerID, left[i].name)
 	})
 	for i, reg := range left {
 		if errs[i] == nil {

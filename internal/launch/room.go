@@ -65,8 +65,12 @@ func (r room) tooMany(how string) error {
 	if r.plan.req.CapacityTimeout > 0 {
 		advice = "wait longer with --capacity-timeout"
 	}
+	counted := r.plan.req.Scope.Name()
+	if pool := r.plan.req.FromPool; pool != "" {
+		counted = "pool " + pool
+	}
 	return tooManyError{fmt.Errorf("%s %s over --max-machines %d: %s, or raise the limit. `runnerctl list` shows them",
-		r.plan.req.Scope.Name(), how, r.plan.req.MaxMachines, advice)}
+		counted, how, r.plan.req.MaxMachines, advice)}
 }
 
 // live lists the scope's machines that have not ended. A region that cannot be read
@@ -75,7 +79,7 @@ func (r room) live(ctx context.Context) ([]cloud.Machine, error) {
 	regions := r.plan.req.Regions
 	found, errs := make([][]cloud.Machine, len(regions)), make([]error, len(regions))
 	pace.Each(len(regions), func(i int) {
-		found[i], errs[i] = r.fleet.Like(ctx, regions[i:i+1], cloud.Record{Scope: r.plan.req.Scope.String()})
+		found[i], errs[i] = r.fleet.Like(ctx, regions[i:i+1], cloud.Record{Scope: r.plan.req.Scope.String(), FromPool: r.plan.req.FromPool})
 		if r.fleet.IsClosedRegion(errs[i]) && !slices.ContainsFunc(r.plan.candidates, func(c Candidate) bool { return c.Region == regions[i] }) {
 			errs[i] = nil
 		}

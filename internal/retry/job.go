@@ -27,6 +27,8 @@ type Job struct {
 	Machine *cloud.Machine
 	// OtherRuns is set where another run launched the machine, whose retries are not this run's to use.
 	OtherRuns bool
+	// EndUnseen is set where only a ledger knows the machine, and EC2 forgot it before anybody saw how it ended.
+	EndUnseen bool
 
 	Annotated         annotation.Signs
 	AnnotationsDenied bool
@@ -49,6 +51,9 @@ func LooksLost(job runner.Job) bool {
 	_, failed := firstStep(job, runner.Failure)
 	return job.Conclusion == runner.Failure && !failed || job.Conclusion == runner.Cancelled && !ranOnAfterCancel(job)
 }
+
+// mayBeLost adds the job whose step failed because its runner was being shut down.
+func (j Job) mayBeLost() bool { return j.Annotated.RunnerLost || LooksLost(j.Job) }
 
 // firstStep returns the job's first step that has one of the conclusions.
 func firstStep(job runner.Job, conclusions ...runner.Conclusion) (runner.Step, bool) {
@@ -123,6 +128,16 @@ func (j Job) cutAtDeadline() bool {
 	return j.Annotated.Deadline || reached && (j.nearDeadline() || !j.failedInAStep())
 }
 
+// explainsItsEnd reports whether the job's own record rules out that somebody ended its machine under it.
+// A termination gives the runner time to report the job, so one that went silent had lost its machine already.
+func (j Job) explainsItsEnd() bool {
+	return !j.mayBeLost() || j.wentSilent() || j.Annotated.Resume || j.Annotated.Deadline || j.Annotated.SpotNotice
+}
+
+func (j Job) wentSilent() bool {
+	return j.Conclusion == runner.Failure && slices.ContainsFunc(j.Steps, func(s runner.Step) bool { return s.Conclusion == "" })
+}
+
 func (j Job) stalled() bool {
 	return j.Annotated.Stall || j.Machine.Ended == ending.Quiet || j.Console.Reason == console.ReasonStall
 }
@@ -153,8 +168,7 @@ func (j Job) filledItsDisk() bool {
 
 // consoleDue is when the console should hold all that was written until the job's end.
 func (j Job) consoleDue() time.Time {
-	m := j.Machine
-	wentSilent := j.Conclusion == runner.Failure && slices.ContainsFunc(j.Steps, func(s runner.Step) bool { return s.Conclusion == "" })
+	m, wentSilent := j.Machine, j.wentSilent()
 	switch {
 	case j.ConsoleDenied, !j.ConsoleBlank && (m.Gone() || wentSilent):
 		return time.Time{}

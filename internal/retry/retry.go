@@ -21,19 +21,24 @@ type Attempt struct {
 	Jobs []Job
 	// Others are the rest of the attempt's jobs.
 	Others []runner.Job
-	// Newer is a run that a re-run could cancel, or nil.
-	Newer *NewerRun
 }
 
 // Decision is whether to run an attempt again, and why.
 type Decision struct {
-	Rerun bool
-	Job   string // the name of the job that Why is about
-	Why   string
-	// FromJob is the job to run again together with all that need it, or 0 for the whole run.
-	FromJob int64
+	Rerun  bool
+	Lost   bool   // the job would earn a retry, were nothing against one
+	Job    string // the name of the job that Why is about
+	Ending string // what became of that job
+	Why    string // Ending, and what follows from it
+	Jobs
 	// Due is set while the answer waits for a console, and is when that should be readable.
 	Due time.Time
+}
+
+// Jobs says which jobs to run again, together with all that need them. The zero value is the whole run.
+type Jobs struct {
+	FromJob    int64
+	FailedOnly bool
 }
 
 // Decide retries an attempt in which a job was lost, unless somebody ended any
@@ -64,11 +69,11 @@ func Decide(a Attempt, now time.Time) Decision {
 		return first.decision("; it will be run again once the run has finished")
 	case a.Run.Conclusion == runner.Cancelled && !a.cancelFollowsFrom(lostJobs):
 		return first.decision(", but the run was cancelled")
-	case a.Newer != nil:
-		return first.decision("; not run again, since " + a.Newer.String())
 	}
 	d := first.decision(fmt.Sprintf("; retry %d of %d", a.Run.Attempt, first.Retries()))
 	d.Rerun, d.FromJob = true, startJobOf(slices.Concat(lostJobs, unknown), a.Run.Attempt)
+	// A pool gives a job a new machine by itself. Any other failed job would wait for the label of a dead one.
+	d.FailedOnly = !slices.ContainsFunc(a.Jobs, func(j Job) bool { return j.Machine == nil || j.Machine.Pool == "" })
 	return d
 }
 
@@ -78,7 +83,7 @@ type judgedJob struct {
 }
 
 func (j judgedJob) decision(more string) Decision {
-	return Decision{Job: j.Name, Why: j.words + more, Due: j.due}
+	return Decision{Lost: j.outcome == lost, Job: j.Name, Ending: j.words, Why: j.words + more, Due: j.due}
 }
 
 // cancelFollowsFrom reports whether the jobs that a shutdown cut off explain why the run

@@ -43,10 +43,12 @@ func (j Job) endedOnPurpose() (f jobEnding, found bool) {
 	switch {
 	case j.Annotated.Cancelled:
 		return jobEnding{outcome: onPurpose, words: "the run was cancelled"}, true
-	case m == nil && (j.Annotated.RunnerLost || LooksLost(j.Job)):
+	case m == nil && j.mayBeLost():
 		return jobEnding{outcome: onPurpose, words: "its machine is out of sight, and may have been ended on purpose"}, true
 	case m == nil:
 		return jobEnding{outcome: notLost, words: "its machine is out of sight"}, true
+	case j.EndUnseen && !j.explainsItsEnd():
+		return jobEnding{outcome: onPurpose, words: "nobody saw how its machine ended, which may have been on purpose"}, true
 	case m.Ended == ending.Stop, m.Ended == ending.Rollback:
 		return jobEnding{outcome: onPurpose, words: "its machine was ended by `runnerctl stop`"}, true
 	case m.Ended == ending.Stopped && !j.failedInAStep():

@@ -1,0 +1,165 @@
+package controller
+
+import (
+	"cmp"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/scaleset"
+	"github.com/runnerctl/runnerctl/reconcile"
+	"github.com/runnerctl/runnerctl/runner"
+)
+
+const (
+	// longestQueue is when GitHub gives up on a job that has not started.
+	longestQueue = 24 * time.Hour
+	// jobKeptFor is how long a job is remembered whose machine is not listed.
+	jobKeptFor = 2 * unlistedFor
+)
+
+// job is what is known of one job.
+type job struct {
+	name                      string
+	run                       runner.RunRef
+	queued, assigned, started time.Time
+	heard                     time.Time
+	over                      bool
+}
+
+func (j *job) attrs() slog.Attr {
+	return slog.Group("", "job", j.name, "run", j.run.URL(0))
+}
+
+// hear takes in a message. Hearing one twice changes nothing.
+func (s *state) hear(message *scaleset.Message) {
+	if message.Statistics != nil {
+		s.counts = *message.Statistics
+	}
+	if message.Unreadable != nil {
+		s.log.Warn("message skipped", "error", message.Unreadable.Error())
+	}
+	for _, event := range message.Jobs {
+		j := &job{
+			name: event.Name, run: runner.RunRef{Repo: runner.NewScope(s.scope.Host, event.Owner, event.Repository), ID: event.RunID},
+			queued: event.Queued.Time, assigned: cmp.Or(event.AssignedAt.Time, s.now), started: cmp.Or(event.StartedAt.Time, s.now), heard: s.now,
+		}
+		_, wasWaiting := s.waiting[event.ID]
+		switch {
+		case event.Event == scaleset.Assigned:
+			if s.waiting[event.ID] = j; !wasWaiting {
+				s.log.Info("job queued", j.attrs())
+			}
+		case event.Event != scaleset.Started && event.Event != scaleset.Completed:
+		case event.RunnerName == "":
+			if delete(s.waiting, event.ID); wasWaiting {
+				s.log.Info("job withdrawn", j.attrs(), "detail", "it was cancelled, or GitHub will assign it again")
+			}
+		default:
+			delete(s.waiting, event.ID)
+			s.jobStarted(event.RunnerName, j, wasWaiting)
+			if event.Event == scaleset.Completed {
+				s.jobEnded(event.RunnerName, event.Result)
+			}
+		}
+	}
+}
+
+func (s *state) machineOf(runnerName string) *machine {
+	var found *machine
+	for _, m := range s.machines {
+		if m.Runner == runnerName && (found == nil || found.state == ended) {
+			found = m
+		}
+	}
+	return found
+}
+
+func (s *state) jobStarted(runnerName string, j *job, wasAnnounced bool) {
+	if known := s.started[runnerName]; known != nil && known.run == j.run {
+		return
+	}
+	s.started[runnerName] = j
+	if !wasAnnounced { // the count was right about a job that no message had named
+		s.backOffs.unused.clear()
+	}
+	line := []any{j.attrs(), "runner", runnerName}
+	if m := s.machineOf(runnerName); m != nil {
+		line = append(line, "machine", m.ID, "warm", m.Created.Before(j.queued))
+		s.setState(m, Working)
+	}
+	if !j.queued.IsZero() {
+		line = append(line, "wait_seconds", seconds(j.started.Sub(j.queued)))
+		if s.onJobStarted != nil {
+			s.onJobStarted(s.Name, max(j.started.Sub(j.queued), 0))
+		}
+	}
+	s.log.Info("job started", line...)
+}
+
+// jobEnded logs the job's whole story in one line.
+func (s *state) jobEnded(runnerName, result string) {
+	j, m := s.started[runnerName], s.machineOf(runnerName)
+	if j.over {
+		return
+	}
+	j.over = true
+	known := func(key string, t time.Time) slog.Attr {
+		if t.IsZero() {
+			return slog.Attr{}
+		}
+		return slog.Time(key, t.Truncate(time.Second))
+	}
+	if m == nil {
+		m = &machine{state: ended}
+	}
+	s.log.Info("job ended", j.attrs(), "result", result, "machine", m.ID, known("queued", j.queued), known("launched", m.Created),
+		known("online", m.online), known("started", j.started), known("ended", s.now), s.cost(m))
+	if m.state != Held {
+		s.setState(m, Finished)
+	}
+}
+
+// learnFromPass takes the prices, and the jobs whose messages were lost.
+func (s *state) learnFromPass(report reconcile.Report) {
+	for _, v := range report.Machines {
+		m := s.machines[v.Machine.ID]
+		if m == nil {
+			continue
+		}
+		if m.hourly = cmp.Or(v.Cost.Hourly, m.hourly); v.Job == nil || s.started[m.Runner] != nil || m.Run != "" {
+			continue
+		}
+		if run, _, ok := runner.ParseRunURL(v.Job.URL); ok {
+			maps.DeleteFunc(s.waiting, func(_ string, j *job) bool { return j.run == run && j.name == v.Job.Name })
+			s.jobStarted(m.Runner, &job{name: v.Job.Name, run: run, queued: v.Job.Created, started: v.Job.Started, heard: s.now}, true)
+		}
+	}
+	s.queuedUnseen = 0
+	for _, w := range report.Waiting {
+		if w.Pool == s.Name {
+			s.queuedUnseen++
+		}
+	}
+}
+
+// unrecordedRuns returns, by run, the machines whose run tag does not yet name the run of their job.
+func (s *state) unrecordedRuns() map[string][]cloud.Machine {
+	byRun := map[string][]cloud.Machine{}
+	for _, m := range s.machines {
+		if j := s.started[m.Runner]; j != nil && s.scope.Contains(j.run.Repo) && m.Run != j.run.URL(0) {
+			byRun[j.run.URL(0)] = append(byRun[j.run.URL(0)], m.Machine)
+		}
+	}
+	return byRun
+}
+
+func (s *state) forgetJobs() {
+	known := map[string]bool{}
+	for _, m := range s.machines {
+		known[m.Runner] = true
+	}
+	maps.DeleteFunc(s.started, func(runnerName string, j *job) bool { return !known[runnerName] && s.now.Sub(j.heard) > jobKeptFor })
+	maps.DeleteFunc(s.waiting, func(_ string, j *job) bool { return s.now.Sub(j.heard) > longestQueue })
+}

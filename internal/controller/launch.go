@@ -1,0 +1,109 @@
+package controller
+
+import (
+	"context"
+	"errors"
+
+	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/ending"
+	"github.com/runnerctl/runnerctl/internal/launch"
+)
+
+// budgetError is CheckBudget's refusal.
+type budgetError struct{ error }
+
+func (c *Controller) checkBudget(ctx context.Context) error {
+	if c.opts.CheckBudget == nil {
+		return nil
+	}
+	if err := c.opts.CheckBudget(ctx); err != nil {
+		return budgetError{err}
+	}
+	return nil
+}
+
+func (p *poolRunner) startLaunch(ctx context.Context, s *state) {
+	l, series := &launchInProgress{began: s.now}, s.series
+	s.launches[l] = true
+	order := launch.PoolLaunch{
+		ScaleSet: s.set.ID, Limit: s.MaxMachines, Log: newLaunchLog(s.log),
+		Accepted: func(m cloud.Machine) { p.update(func(s *state) { s.launchAccepted(l, m) }) },
+	}
+	p.work.Go(func() {
+		var started launch.Started
+		err := p.checkBudget(ctx)
+		if err == nil {
+			started, err = series.Launch(ctx, order)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		p.update(func(s *state) { s.launchReturned(l, started, err) })
+		if isInputError(err) {
+			p.replan.send()
+		}
+		if started.ID != "" && p.opts.Launched != nil {
+			p.opts.Launched(ctx, p.settings, started, l.began)
+		}
+	})
+}
+
+func (s *state) launchAccepted(l *launchInProgress, accepted cloud.Machine) {
+	if replaced := s.machines[l.machine]; replaced != nil { // the launch has ended it, or found it ended
+		replaced.retiring = true
+		s.setState(replaced, ended)
+	}
+	l.machine = accepted.ID
+	s.backOffs.refusals.clear()
+	s.log.Info("machine launched", "machine", accepted.ID, "type", accepted.Type, "zone", accepted.Zone, "market", accepted.Market)
+	if s.machines[accepted.ID] == nil {
+		m := &machine{Machine: accepted, state: Starting, since: s.now, updated: s.now}
+		s.machines[m.ID] = m
+		s.setState(m, s.stateOf(m, listing{})) // with Terraform, its job can start before its id is known
+	}
+}
+
+func (s *state) launchReturned(l *launchInProgress, started launch.Started, err error) {
+	delete(s.launches, l)
+	m := s.machines[l.machine]
+	_, bootFailed := errors.AsType[*launch.BootError](err)
+	bootFailed = bootFailed || errors.Is(err, launch.ErrRunnerGone)
+	if m != nil && started.Price != nil {
+		m.hourly = started.Price
+	}
+	switch {
+	case err == nil && m != nil && m.state == Starting:
+		m.updated = s.now
+		s.setState(m, Idle)
+		return
+	case err == nil:
+		return
+	case m != nil && (m.retiring || m.Ended == ending.Idle || s.started[m.Runner] != nil): // it was not needed, or was quick
+		return
+	}
+
+	s.lastProblem = err.Error()
+	s.log.Error("launch failed", "error", s.lastProblem)
+	if m != nil && m.state == Starting {
+		m.updated, m.retiring = s.now, !bootFailed // so that a refusal does not count as a failed boot
+		s.setState(m, Lost)
+		m.retiring = false
+	}
+	if !bootFailed {
+		s.backOffs.refusals.fail(l.began, s.now)
+		s.backOffs.refusedFor = reasonOf(err)
+	}
+}
+
+func reasonOf(err error) Reason {
+	refusal, refused := errors.AsType[*launch.PoolRefusal](err)
+	switch _, overBudget := errors.AsType[budgetError](err); {
+	case overBudget:
+		return Budget
+	case refused && refusal.Quota:
+		return Quota
+	case refused:
+		return NoCapacity
+	}
+	return LaunchError
+}

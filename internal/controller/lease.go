@@ -1,0 +1,61 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/ending"
+	"github.com/runnerctl/runnerctl/runner"
+)
+
+// renewalRetry is the pause after a renewal that was not made.
+const renewalRetry = 15 * time.Second
+
+func (p *poolRunner) startRenewal(ctx context.Context, m *machine) {
+	m.acting = true
+	listed := m.Machine
+	p.work.Go(func() {
+		renewed, err := p.renew(ctx, listed)
+		p.update(func(s *state) {
+			if m.acting = false; renewed {
+				m.Claimed, m.updated = s.now, s.now
+				return
+			}
+			if m.nextTry = s.now.Add(renewalRetry); err != nil && ctx.Err() == nil {
+				s.log.Warn("lease not renewed", "machine", m.ID, "error", err.Error())
+			}
+		})
+	})
+}
+
+// renew reads the machine and its runner again, since a job's deadline must not move, and nor must one that `drain` has set.
+func (p *poolRunner) renew(ctx context.Context, m cloud.Machine) (renewed bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, ending.MaxAge)
+	defer cancel()
+	if err := p.checkBudget(ctx); err != nil {
+		return false, err
+	}
+	found, err := p.fleet.Find(ctx, []string{m.Region}, []string{m.ID})
+	if len(found) == 0 || found[0].Gone() || found[0].Damage != nil || found[0].Run != "" || !found[0].Drain.IsZero() {
+		return false, err
+	}
+	m = found[0]
+	r, err := p.opts.GitHub.Runner(ctx, p.opts.Scope, m.RunnerID)
+	if err != nil && !errors.Is(err, runner.ErrNotFound) {
+		return false, err
+	}
+	idle := err == nil && r.Online() && !r.Busy
+	if p.locked(func(s *state) { idle = idle && s.started[m.Runner] == nil }); !idle {
+		return false, nil
+	}
+
+	// A job can start at any time until the lease runs out, and is then owed its whole lifetime.
+	deadline := p.now().Add(m.IdleTimeout + p.settings.Launch.Request.MaxLifetime).Truncate(time.Second)
+	if m.Market == cloud.CapacityBlock { // EC2 ends it with its block, whatever its tags say
+		deadline = m.Deadline
+	}
+	err = p.fleet.RenewLease(ctx, m, deadline)
+	return err == nil, err
+}

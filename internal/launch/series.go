@@ -1,0 +1,85 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/pace"
+	"github.com/runnerctl/runnerctl/runner"
+)
+
+// A Series launches the machines of one pool, any number at once, from a plan that was made
+// ahead. They share their refusals. It should be replaced every few minutes, since images,
+// prices and the runner's version change.
+type Series struct {
+	launcher *Launcher
+	plan     plan
+	creator  Creator
+	refused  *unavailablePlacements
+}
+
+// PoolLaunch is what differs between the launches of a Series.
+type PoolLaunch struct {
+	ScaleSet int64
+	Limit    int // for the machine's record; it is the pool that keeps it
+	Log      *Log
+	// Accepted is told of each machine that the cloud accepts, which is more than one if a machine has to be replaced.
+	Accepted func(cloud.Machine)
+}
+
+// Prepare plans a request whose Label is the pool's name. It makes nothing.
+func (l *Launcher) Prepare(ctx context.Context, req Request, planner Planner, creator Creator) (*Series, error) {
+	req.FromPool, req.MaxMachines = "", 0
+	p, problems := l.plan(ctx, req, planner)
+	if err := errors.Join(append(problems, creator.Ready())...); err != nil {
+		return nil, err
+	}
+	return &Series{l, p, creator, new(unavailablePlacements)}, nil
+}
+
+// Group is the runner group, and zero for a repository.
+func (s *Series) Group() runner.Group { return s.plan.group }
+
+// ErrRunnerGone comes with a machine that is left running, since a short job may have used its runner up.
+var ErrRunnerGone = errors.New("its runner was removed from GitHub before it was seen online")
+
+// Launch tries each placement once, and returns when a runner is online. Once
+// ctx ends it leaves a booting machine to the pool's next listener.
+func (s *Series) Launch(ctx context.Context, pool PoolLaunch) (Started, error) {
+	cleanup, release := pace.Grace(context.WithoutCancel(ctx), ctx, rollbackTime)
+	defer release()
+	p := s.plan
+	p.pool, p.req.Log, p.candidates = &pool, pool.Log, s.launcher.unavailable.moveLast(p.candidates)
+	g := s.launcher.newGroup(p, s.creator)
+	loop := g.fallback
+	loop.refused = s.refused
+
+	machine, err := loop.provide(ctx)
+	if last := loop.registration; ctx.Err() != nil && last != nil && last.machine.ID != "" && !p.req.AwaitCreate {
+		last.delivered = true
+	}
+	g.rollback.endStrays(cleanup, ctx)
+	if err == nil && !loop.registration.seenOnline() {
+		err = ErrRunnerGone
+	}
+	return machine, err
+}
+
+// A PoolRefusal means that the cloud refused every placement of a Series.
+type PoolRefusal struct {
+	Quota bool // one of the refusals was for a quota or a reservation that is full
+	text  string
+}
+
+func (e *PoolRefusal) Error() string { return e.text }
+
+func (round refusedRound) poolFailure() error {
+	text := "EC2 refused every placement: " + strings.Join(round.causes(), "; ")
+	if !slices.ContainsFunc(round, func(r Refusal) bool { return r.Remedy != ChangeSettings }) {
+		return InputErrorf("%s", text)
+	}
+	return &PoolRefusal{Quota: slices.ContainsFunc(round, func(r Refusal) bool { return r.HeldBy != nil }), text: text}
+}

@@ -1,0 +1,249 @@
+// Package pool reads the pools file into settings as text, each with its line. What a key
+// means is left to the flag of that name, so that the file and the flags cannot disagree.
+package pool
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agext/levenshtein"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/runnerctl/runnerctl/internal/input"
+	"github.com/runnerctl/runnerctl/internal/report"
+)
+
+// The limits of a file.
+const (
+	MaxBytes = 1 << 20
+	MaxPools = 100
+	// maxMistakes keeps a file that is wrong throughout from filling the screen.
+	maxMistakes = 20
+)
+
+// Keys are those that a pool may have.
+type Keys struct {
+	Known []string
+	// Refused are flags that a pool cannot have, each with the reason and the fix.
+	Refused []RefusedKey
+}
+
+// looksSecret matches the keys under which people would put a credential.
+var looksSecret = regexp.MustCompile(`token|secret|password|(private|access)-key|^app-id$|^notify$`)
+
+// refusal returns why the file cannot have a key, or "" if it has no reason ready.
+func (k Keys) refusal(key string) string {
+	key = plainSpelling(key)
+	if i := slices.IndexFunc(k.Refused, func(r RefusedKey) bool { return r.Key == key }); i >= 0 {
+		return k.Refused[i].Why
+	}
+	if looksSecret.MatchString(key) {
+		return "a file in the repository is no place for credentials: pass them as flags or variables"
+	}
+	return ""
+}
+
+// RefusedKey is a flag that is no key.
+type RefusedKey struct{ Key, Why string }
+
+// A Place is a line of the file.
+type Place struct {
+	File string
+	Line int
+}
+
+// Errorf returns an error that begins with the place.
+func (p Place) Errorf(format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %w", p.File, p.Line, fmt.Errorf(format, args...))
+}
+
+// Pool is one pool, with the file's defaults filled in.
+type Pool struct {
+	Place
+	Name     string
+	Settings []Setting
+}
+
+// Setting is one key.
+type Setting struct {
+	Place
+	Key, Value string
+	// IsJSON is set for a list or a map. The flags that take one read it as JSON too.
+	IsJSON bool
+}
+
+// Setting returns the pool's setting for a key.
+func (p Pool) Setting(key string) (Setting, bool) {
+	if i := slices.IndexFunc(p.Settings, func(s Setting) bool { return s.Key == key }); i >= 0 {
+		return p.Settings[i], true
+	}
+	return Setting{}, false
+}
+
+// Find returns the pool of that name. Like any label, a name has no letter case.
+func Find(pools []Pool, name string) (Pool, error) {
+	var names []string
+	for _, p := range pools {
+		if names = append(names, p.Name); strings.EqualFold(p.Name, name) {
+			return p, nil
+		}
+	}
+	return Pool{}, fmt.Errorf("%s has no pool %q: did you mean %s?", pools[0].File, name, nearest(name, names))
+}
+
+// Join lists mistakes, each of them once: one in the defaults is found in every pool.
+func Join(mistakes []error) error {
+	var distinct []error
+	for _, err := range report.Errors(mistakes...) {
+		if len(distinct) < maxMistakes && !slices.ContainsFunc(distinct, func(other error) bool { return other.Error() == err.Error() }) {
+			distinct = append(distinct, err)
+		}
+	}
+	return errors.Join(distinct...)
+}
+
+// Parse reads a file that has at least one pool. The name is for its errors.
+func Parse(name string, data []byte, keys Keys) ([]Pool, error) {
+	if len(data) > MaxBytes {
+		return nil, fmt.Errorf("%s is too large: the limit is %d bytes", name, MaxBytes)
+	}
+	root, err := decode(name, data)
+	if err != nil {
+		return nil, err
+	}
+	if root != nil {
+		if line := findOverflow(root, 0, new(maxExpandedBytes)); line > 0 {
+			return nil, Place{name, line}.Errorf("with its aliases written out, the file has over %d bytes or %d levels: use fewer anchors", maxExpandedBytes, maxDepth)
+		}
+	}
+	r := reader{file: name, keys: keys}
+	var defaults, pools *yaml.Node
+	for _, e := range r.entries(root, "the file") {
+		switch {
+		case len(r.mistakes) >= maxMistakes:
+		case e.key == "defaults":
+			defaults = e.value
+		case e.key == "pools":
+			pools = e.value
+		case slices.Contains(keys.Known, e.key):
+			r.mistake(e.line, "%s belongs under defaults, or under a pool's name in pools", e.key)
+		case keys.refusal(e.key) != "":
+			r.mistake(e.line, "%.60s: %s", e.key, keys.refusal(e.key))
+		default:
+			r.mistake(e.line, "%.60q is not a key of the file, which has defaults and pools: did you mean %s?", e.key, nearest(e.key, []string{"pools", "defaults"}))
+		}
+	}
+	found := r.pools(pools, r.settings(defaults, "defaults"))
+	if len(found) == 0 && len(r.mistakes) == 0 {
+		r.mistake(1, "there is no pool: `runnerctl init --serve` writes a first one")
+	}
+	return found, Join(r.mistakes)
+}
+
+var yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+
+// decode returns nil for a file with no content.
+func decode(name string, data []byte) (root *yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			if where := yamlError.FindStringSubmatch(err.Error()); where != nil && where[1] != "" {
+				name += ":" + where[1]
+			}
+			return nil, fmt.Errorf("%s: this is not YAML (%.200s): indent with spaces, quote a value that has a colon, and save it as UTF-8",
+				name, yamlError.ReplaceAllString(err.Error(), ""))
+		case isEmpty(document.Content[0]):
+		case root != nil:
+			return nil, Place{name, document.Line}.Errorf("a second document begins here: put all pools under one pools key")
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+type reader struct {
+	file     string
+	keys     Keys
+	mistakes []error
+}
+
+func (r *reader) mistake(line int, format string, args ...any) {
+	if len(r.mistakes) < maxMistakes {
+		r.mistakes = append(r.mistakes, Place{r.file, line}.Errorf(format, args...))
+	}
+}
+
+func (r *reader) pools(node *yaml.Node, defaults []Setting) (pools []Pool) {
+	entries := r.entries(node, "pools")
+	if len(entries) > MaxPools {
+		r.mistake(entries[MaxPools].line, "there are %d pools: the limit is %d", len(entries), MaxPools)
+		return nil
+	}
+	for _, e := range entries {
+		name, err := input.Label(e.key)
+		switch twin := slices.IndexFunc(pools, func(p Pool) bool { return strings.EqualFold(p.Name, name) }); {
+		case err != nil:
+			r.mistake(e.line, "a pool's name is its label, and %v", err)
+		case twin >= 0:
+			r.mistake(e.line, "pool %s is on line %d too: labels have no letter case, so rename one", name, pools[twin].Line)
+		case name == "defaults":
+			r.mistake(e.line, "defaults belongs beside pools, not under it: take its indentation away")
+		case slices.Contains(r.keys.Known, name) && e.value.Kind != yaml.MappingNode:
+			r.mistake(e.line, "%s is a setting, where a pool's name should be: indent it under one", name)
+		default:
+			p := Pool{Place{r.file, e.line}, name, r.settings(e.value, "pool "+name)}
+			for _, s := range defaults {
+				if _, own := p.Setting(s.Key); !own {
+					p.Settings = append(p.Settings, s)
+				}
+			}
+			pools = append(pools, p)
+		}
+	}
+	return pools
+}
+
+func (r *reader) settings(node *yaml.Node, owner string) (settings []Setting) {
+	for _, e := range r.entries(node, owner) {
+		switch value := r.text(e.value, e.key); {
+		case len(r.mistakes) >= maxMistakes:
+			return settings
+		case r.keys.refusal(e.key) != "":
+			r.mistake(e.line, "%.60s: %s", e.key, r.keys.refusal(e.key))
+		case !slices.Contains(r.keys.Known, e.key):
+			r.mistake(e.line, "%.60q is not a key of %s: did you mean %s?", e.key, owner, nearest(e.key, r.keys.Known))
+		case strings.Contains(value, "${{"):
+			r.mistake(e.line, "%s: only a workflow fills in ${{ }}: write the value itself", e.key)
+		default:
+			settings = append(settings, Setting{Place{r.file, e.line}, e.key, value, e.value.Kind != yaml.ScalarNode})
+		}
+	}
+	return settings
+}
+
+func plainSpelling(key string) string {
+	const longestCompared = 64
+	return strings.ReplaceAll(strings.ToLower(key[:min(len(key), longestCompared)]), "_", "-")
+}
+
+// nearest prefers a name that is part of the word or has it as a part, as ec2-instance-type has instance-type.
+func nearest(word string, names []string) string {
+	word = plainSpelling(word)
+	closeness := func(name string) float64 {
+		score := levenshtein.Similarity(word, strings.ToLower(name), nil)
+		if strings.Contains(word, name) || strings.Contains(name, word) {
+			score += 0.25
+		}
+		return score
+	}
+	return slices.MaxFunc(names, func(a, b string) int { return cmp.Compare(closeness(a), closeness(b)) })
+}

@@ -7,8 +7,12 @@ branding:
 # An empty input means "not set". docs/reference.md says more about each.
 inputs:
   mode:
-    description: "The command: start, stop, reconcile, list, why, hold, extend, drain, exec, time-left, doctor"
+    description: "The command: start, stop, reconcile, list, why, report, hold, extend, drain, exec, time-left, doctor"
     required: true
+  pool:
+    description: "[start, doctor] take the settings that are not given from this pool"
+  config:
+    description: "[start, doctor] the pools file, or its text; the action reads it from the default branch (default: .github/runnerctl.yml)"
   instance-type:
     description: "[start, doctor] instance types, best first (default: g4dn.xlarge, or the reservation's)"
   market:
@@ -67,6 +71,12 @@ inputs:
     description: "[start, doctor] the account that jobs run as (default: runner)"
   pre-runner-script:
     description: "[start, doctor] shell commands, or a local ./file of them, to run as root before the runner starts"
+  scratch:
+    description: "[start, doctor] keep the work folder, Docker's data and ~/.cache on the instance's local disks"
+  pull:
+    description: "[start, doctor] container images to pull before the runner goes online"
+  usage:
+    description: "[start, doctor] report each job's use of GPUs, CPUs, memory and disk (default: true)"
   swap:
     description: "[start, doctor] add this much swap"
   proxy:
@@ -85,6 +95,8 @@ inputs:
     description: "[start, doctor] create the job's stop file this long before the deadline (default: 5m)"
   stall-timeout:
     description: "[start, doctor] end a job whose CPUs and GPUs have been quiet for this long"
+  hold-on-failure:
+    description: "[start, doctor] keep the machine this long after its job fails, for runnerctl shell"
   scheduler-role:
     description: "[start, doctor] have EventBridge Scheduler end the machine after its deadline, as this role. [reconcile] add a schedule, as this role, to machines that lack one"
   force:
@@ -95,8 +107,12 @@ inputs:
     description: "[start, doctor] Terraform or OpenTofu (default: from PATH, else downloaded)"
   terraform-override:
     description: "[start, doctor] a Terraform override file for aws_instance.runner"
+  ledger:
+    description: "[start, stop, reconcile, why, report, doctor] where each machine's cost and end are kept: s3://BUCKET/PREFIX or a folder"
+  budget:
+    description: "[start, reconcile, doctor] launch nothing once the ledger's cost for this month has reached this; reconcile only announces it"
   json:
-    description: "[start, stop, hold, extend, drain, reconcile, list, why, time-left, doctor] print the result as JSON"
+    description: "[start, stop, hold, extend, drain, reconcile, list, why, report, time-left, doctor] print the result as JSON"
   repo:
     description: "[start, stop, hold, extend, drain, reconcile, list, why, doctor] the repository that owns the runners; reconcile, list and why also take several, and OWNER/* (default: this workflow's, or the git remote)"
   org:
@@ -116,7 +132,7 @@ inputs:
   for:
     description: "[hold] how long from now; the deadline is raised to cover it, and 0 lifts a hold"
   by:
-    description: "[extend] how much later"
+    description: "[extend] how much later. [report] what a row of the report stands for (default: workflow)"
   within:
     description: "[drain] also bring the deadline forward to this long from now"
   adopt:
@@ -131,12 +147,22 @@ inputs:
     description: "[reconcile] end machines whose CPU stays below this for --min-cpu-for, even in a job"
   min-cpu-for:
     description: "[reconcile] how long the CPU must stay below --min-cpu"
+  notify:
+    description: "[reconcile] post leaks, lost jobs, errors and the budget to this Slack-style webhook (a secret)"
   offline-timeout:
     description: "[reconcile, list, why] how long a runner must stay offline before its machine ends (default: 5m)"
   rescue:
     description: "[reconcile] cancel and re-run a run whose job waits for a machine that is gone"
   wait:
     description: "[reconcile] stay until each machine that looks idle or dead has ended or recovered"
+  csv:
+    description: "[report] print the report's rows as CSV"
+  html:
+    description: "[report] also write the report to this file, as one page of HTML"
+  since:
+    description: "[report] the report's beginning, such as 7d, 2026-11, 2026-11-03 or \"last month\" (default: 30 days before its end)"
+  until:
+    description: "[report] the report's last day or month (default: now)"
   kill-grace:
     description: "[exec] how long after a cancel, or the command's end, to send SIGKILL (default: 8s)"
   run:

@@ -33,3 +33,4 @@ jobs:
           # List every region that start may launch in.
           region: us-east-1
           scheduler-role: ${{ vars.RUNNERCTL_SCHEDULER_ROLE }}
+          ledger: ${{ vars.RUNNERCTL_LEDGER }}

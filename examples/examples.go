@@ -1,4 +1,4 @@
-// Package examples holds the two workflows that `runnerctl init` writes, so that
+// Package examples holds the files that `runnerctl init` writes, so that
 // what the docs show and what init writes are the same files.
 package examples
 
@@ -8,6 +8,7 @@ import _ "embed" // for the workflows
 const (
 	GPUFile     = "gpu.yml"
 	CleanupFile = "runnerctl-cleanup.yml"
+	ReportFile  = "runnerctl-report.yml"
 )
 
 // GPU starts a machine, runs a job on it and ends it.
@@ -19,3 +20,18 @@ var GPU string
 //
 //go:embed cleanup.yml
 var Cleanup string
+
+// Report sums up last week's ledger, each Monday.
+//
+//go:embed report.yml
+var Report string
+
+// Pools is a first pools file.
+//
+//go:embed serve/runnerctl.yml
+var Pools string
+
+// PoolJob runs a job in that file's pool.
+//
+//go:embed serve/gpu.yml
+var PoolJob string

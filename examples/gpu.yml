@@ -33,7 +33,10 @@ jobs:
           region: us-east-1
           instance-type: g4dn.xlarge
           max-lifetime: 2h
+          scratch: true
           scheduler-role: ${{ vars.RUNNERCTL_SCHEDULER_ROLE }}
+          # Optional: it remembers what each machine cost.
+          ledger: ${{ vars.RUNNERCTL_LEDGER }}
 
   train:
     needs: start
@@ -60,5 +63,6 @@ jobs:
           mode: stop
           github-token: ${{ secrets.RUNNERCTL_GITHUB_TOKEN }}
           region: us-east-1
+          ledger: ${{ vars.RUNNERCTL_LEDGER }}
           # Empty if start was cancelled; stop then finds the machine by this run.
           label: ${{ needs.start.outputs.label }}

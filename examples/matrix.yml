@@ -27,6 +27,7 @@ jobs:
         with:
           mode: start
           github-token: ${{ secrets.RUNNERCTL_GITHUB_TOKEN }}
+          ledger: ${{ vars.RUNNERCTL_LEDGER }}
           # The run's id also tells clean-up that no other run can use the machine.
           label: gpu-${{ github.run_id }}-${{ matrix.type }}
           instance-type: ${{ matrix.type }}
@@ -63,3 +64,4 @@ jobs:
         with:
           mode: stop
           github-token: ${{ secrets.RUNNERCTL_GITHUB_TOKEN }}
+          ledger: ${{ vars.RUNNERCTL_LEDGER }}

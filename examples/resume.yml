@@ -34,6 +34,7 @@ jobs:
         with:
           mode: start
           github-token: ${{ secrets.RUNNERCTL_GITHUB_TOKEN }}
+          ledger: ${{ vars.RUNNERCTL_LEDGER }}
           instance-type: g4dn.xlarge
           market: spot-first
           max-lifetime: 2h
@@ -84,4 +85,5 @@ jobs:
         with:
           mode: stop
           github-token: ${{ secrets.RUNNERCTL_GITHUB_TOKEN }}
+          ledger: ${{ vars.RUNNERCTL_LEDGER }}
           label: ${{ needs.start.outputs.label }}

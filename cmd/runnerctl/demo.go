@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnerctl/runnerctl/internal/cli/demo"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
@@ -18,10 +19,13 @@ import (
 )
 
 func (a *app) demoCommand() *cobra.Command {
-	var serve bool
+	var (
+		serve    bool
+		htmlPath string
+	)
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Watch the real code clean up and launch in a simulated fleet",
+		Short: "Watch the real code clean up, launch and report in a simulated fleet",
 		Example: `  runnerctl demo
   runnerctl demo --serve   # then paste its lines into another terminal`,
 		Args: cobra.NoArgs,
@@ -37,10 +41,19 @@ func (a *app) demoCommand() *cobra.Command {
 			}
 			// The story is one stream, and no workflow should take its outputs or annotations for real.
 			story := &app{stdout: a.stdout, stderr: a.stdout, screen: a.screen, logScreen: a.screen}
-			return story.runDemo(cmd.Context(), w)
+			if err := story.runDemo(cmd.Context(), w); err != nil {
+				return err
+			}
+			story.print("")
+			story.print("$ runnerctl serve   # with a shortened log")
+			if err := demo.Pools(cmd.Context(), a.stdout); err != nil {
+				return err
+			}
+			return story.demoReport(cmd.Context(), htmlPath)
 		},
 	}
 	boolean.flag(cmd.Flags(), &serve, "serve", "", "keep the sandbox up, and print the environment that reaches it")
+	kind[string]{name: "FILE", parse: input.Text}.flag(cmd.Flags(), &htmlPath, "html", "", "write the simulated month's report here (default: in a temporary folder)")
 	return cmd
 }
 
@@ -67,7 +80,7 @@ func (a *app) runDemo(ctx context.Context, w *sandbox.World) error {
 
 	a.print("")
 	a.print("$ runnerctl start --engine ec2 --instance-type g5.xlarge")
-	return a.launch(ctx, provision.StartOptions{
+	return a.launchOnBudget(ctx, books{}, provision.StartOptions{
 		GitHub: clients.GitHub, Cloud: clients.Cloud, Scope: connect.Repo, Regions: regions,
 		Engine: provision.EC2, InstanceTypes: []string{"g5.xlarge"},
 	}, false)

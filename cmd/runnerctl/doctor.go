@@ -19,6 +19,8 @@ func (a *app) doctorCommand() *cobra.Command {
 	var (
 		where    target
 		settings startSettings
+		fromPool poolChoice
+		keeping  ledgerSettings
 		asJSON   bool
 	)
 	cmd := &cobra.Command{
@@ -26,24 +28,31 @@ func (a *app) doctorCommand() *cobra.Command {
 		Short: "Check that start and clean-up would work, without spending",
 		Long: `Check GitHub's permissions, the AWS identity and its permissions, the GPU quota,
 offerings, image, network, Terraform and the cleanup workflow, for a launch with
-these settings. Nothing is made. It checks the credentials that it is run with,
-so to check a workflow's role, run it there: mode: doctor.`,
+these settings. Nothing is made, except one small object in a --ledger. It checks
+the credentials that it is run with, so to check a workflow's role, run it there:
+mode: doctor.`,
 		Example: `  runnerctl doctor
   runnerctl doctor --region us-east-2 --instance-type g6.xlarge --market spot --count 4`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := a.applyPool(cmd.Context(), fromPool, cmd.Flags(), where, &settings); err != nil {
+				return err
+			}
 			opts, err := a.doctorOptions(cmd.Context(), where, &settings)
 			if err != nil {
 				return err
 			}
-			checks := doctor.Examine(cmd.Context(), opts)
+			checks := append(doctor.Examine(cmd.Context(), opts), keeping.ledgerChecks(cmd.Context())...)
 			if err := cmd.Context().Err(); err != nil {
 				return fmt.Errorf("interrupted before all was checked: %w", err)
 			}
 			return a.showChecks(checks, asJSON)
 		},
 	}
+	fromPool.flags(cmd.Flags())
 	settings.flags(cmd.Flags())
+	keeping.ledgerFlag(cmd.Flags())
+	keeping.budgetFlag(cmd.Flags())
 	jsonFlag(cmd.Flags(), &asJSON)
 	where.flags(cmd.Flags())
 	return cmd

@@ -64,7 +64,9 @@ func TestDoctorPassesAGoodSetUpAndLeavesNothing(t *testing.T) {
 	w := healthyWorld(t)
 	working := w.AddMachine(sandbox.MachineSpec{Working: true})
 	instances, runners := len(w.Instances()), len(w.Runners())
+	examine(t, exitDone).want(t, "warning launch | pass --scratch")
 
+	setEnv(t, "RUNNERCTL_SCRATCH=true") // as in the workflow that init writes
 	found := examine(t, exitDone)
 	found.want(t, "ok runners: write", "ok Actions: read", "ok Actions: write | optional", "ok Checks: read | optional",
 		"ok AWS identity | "+sandbox.Account, "ok AWS permissions | ec2:TerminateInstances", "ok prices | $0.526", "ok quota | needs 4",
@@ -80,7 +82,7 @@ func TestDoctorPassesAGoodSetUpAndLeavesNothing(t *testing.T) {
 	if len(w.Instances()) != instances || len(w.Runners()) != runners || w.Calls().Count(sandbox.Match{Target: working.ID}) > 0 {
 		t.Error("doctor made something, or tried a call on a working machine")
 	}
-	mustContain(t, invoke(t, exitDone, "doctor").stdout, "RESULT", "14 ok, 0 warnings, 0 failed, 1 unchecked.")
+	mustContain(t, invoke(t, exitDone, "doctor").stdout, "RESULT", "14 ok, 0 warnings, 0 failed, 2 unchecked.")
 }
 
 func TestDoctorWithNoCredentialsAtAllReportsBoth(t *testing.T) {

@@ -104,3 +104,11 @@ func (a *app) lookUp(name string, s *setting) (source string, texts []string) {
 	}
 	return "", nil
 }
+
+// isGiven reports whether a flag, an input or a variable has set the flag.
+func (a *app) isGiven(f *pflag.Flag) bool {
+	withoutDefault := *f.Value.(*setting)
+	withoutDefault.fallback = ""
+	_, texts := a.lookUp(f.Name, &withoutDefault)
+	return len(texts) > 0
+}

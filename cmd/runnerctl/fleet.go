@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/reconcile"
 )
@@ -13,6 +14,7 @@ import (
 // and what the verdicts depend on.
 type fleet struct {
 	target
+	ledgerSettings
 	opts   reconcile.Options
 	asJSON bool
 }
@@ -32,12 +34,21 @@ func (f *fleet) flags(flags *pflag.FlagSet) {
 	f.target.flags(flags)
 }
 
+// reconciler is for the commands that only read.
 func (a *app) reconciler(ctx context.Context, f *fleet) (*reconcile.Reconciler, error) {
 	c, err := a.connect(ctx, f.target)
 	if err != nil {
 		return nil, err
 	}
+	book, err := f.openLedger(ctx, ledger.Options{MustExist: true})
+	if err != nil {
+		return nil, err
+	}
+	return f.reconcilerFor(c, book), nil
+}
+
+func (f *fleet) reconcilerFor(c *connection, book *ledger.Ledger) *reconcile.Reconciler {
 	opts := f.opts
-	opts.GitHub, opts.Cloud, opts.Scopes, opts.Regions = c.github, c.cloud, c.scopes, c.regions
-	return reconcile.New(opts), nil
+	opts.GitHub, opts.Cloud, opts.Scopes, opts.Regions, opts.Ledger = c.github, c.cloud, c.scopes, c.regions, book
+	return reconcile.New(opts)
 }

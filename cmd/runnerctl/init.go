@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
@@ -25,7 +26,9 @@ type initOptions struct {
 	instanceTypes []string
 	org           input.Repo
 	auth          string
+	ledger        string
 	force         bool
+	serve         bool
 }
 
 func (a *app) initCommand() *cobra.Command {
@@ -34,7 +37,8 @@ func (a *app) initCommand() *cobra.Command {
 		Use:   "init",
 		Short: "Write the GPU and cleanup workflows for this repository",
 		Example: `  runnerctl init --action OWNER/runnerctl@v1 --region us-east-2
-  runnerctl init --action OWNER/runnerctl@v1 --org acme --auth app --instance-type g6.xlarge,g5.xlarge`,
+  runnerctl init --action OWNER/runnerctl@v1 --org acme --auth app --instance-type g6.xlarge,g5.xlarge
+  runnerctl init --serve --region us-east-2`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			dir, err := o.complete(cmd.Context())
@@ -45,10 +49,17 @@ func (a *app) initCommand() *cobra.Command {
 				{filepath.Join(dir, examples.GPUFile), o.fillIn(examples.GPU)},
 				{filepath.Join(dir, examples.CleanupFile), o.fillIn(examples.Cleanup)},
 			}
+			if o.ledger != "" {
+				files = append(files, newFile{filepath.Join(dir, examples.ReportFile), o.fillIn(examples.Report)})
+			}
+			nextSteps := o.nextSteps
+			if o.serve {
+				files, nextSteps = o.poolFiles(dir), o.nextStepsOfServe
+			}
 			if err := writeAll(files, o.force); err != nil {
 				return err
 			}
-			fmt.Fprint(a.stdout, o.nextSteps(files).text(a.screen))
+			fmt.Fprint(a.stdout, nextSteps(files).text(a.screen))
 			return nil
 		},
 	}
@@ -59,6 +70,8 @@ func (a *app) initCommand() *cobra.Command {
 	listOf("LIST", input.InstanceTypes).flag(flags, &o.instanceTypes, "instance-type", provision.DefaultInstanceType, "instance types, best first")
 	kind[input.Repo]{name: "NAME", parse: input.Organization}.flag(flags, &o.org, "org", "", "register the runners with this organization, not with the repository")
 	choice("token", "app").flag(flags, &o.auth, "auth", "token", "whether the workflows reach GitHub with a token or as an App")
+	kind[string]{name: "ADDRESS", parse: bucketLedger}.flag(flags, &o.ledger, "ledger", "", "have the workflows keep this s3://BUCKET/PREFIX, and report on it each week (default: the repository's variable RUNNERCTL_LEDGER, and no report)")
+	boolean.flag(flags, &o.serve, "serve", "", "write a pools file and a workflow for serve, in place of those for the action")
 	boolean.flag(flags, &o.force, "force", "", "replace workflows that exist")
 	return cmd
 }
@@ -78,6 +91,20 @@ func actionRef(s string) (string, error) {
 	return s, err
 }
 
+func bucketLedger(s string) (string, error) {
+	at, err := input.Ledger(s)
+	switch {
+	case err != nil:
+	case at.Bucket == "":
+		err = fmt.Errorf("%.80q is a folder, which a workflow loses when its job ends: write s3://BUCKET/PREFIX", at)
+	case strings.ContainsFunc(at.Path, func(r rune) bool {
+		return !strings.ContainsRune("/._-", r) && !unicode.IsLetter(r) && !unicode.IsDigit(r)
+	}):
+		err = fmt.Errorf("the prefix %.80q cannot go into a workflow and a command as it is: keep it to letters, digits and / . _ -", at.Path)
+	}
+	return at.String(), err
+}
+
 // complete finds the workflows' folder, and the settings that were not given.
 func (o *initOptions) complete(ctx context.Context) (dir string, err error) {
 	root, rootErr := repositoryRoot()
@@ -86,6 +113,9 @@ func (o *initOptions) complete(ctx context.Context) (dir string, err error) {
 	var actionErr, regionErr error
 	if o.action == "" {
 		o.action, actionErr = actionUsedIn(dir)
+	}
+	if o.serve { // it needs the action's address only to point editors at the schema
+		actionErr = nil
 	}
 	if slices.Contains(o.regions, cloud.AllRegions) {
 		regionErr = errors.New(`--region: "all" gives no order to launch in: list the regions, best first`)
@@ -143,6 +173,7 @@ func actionUsedIn(dir string) (string, error) {
 func (o *initOptions) fillIn(example string) string {
 	const (
 		token     = "github-token: ${{ secrets.RUNNERCTL_GITHUB_TOKEN }}"
+		ledger    = "ledger: ${{ vars.RUNNERCTL_LEDGER }}"
 		nextInput = "\n          "
 	)
 	access := token
@@ -152,9 +183,14 @@ func (o *initOptions) fillIn(example string) string {
 	if o.org.Owner != "" {
 		access += nextInput + "org: " + yamlText(o.org.Owner)
 	}
+	chosenLedger := ledger
+	if o.ledger != "" {
+		chosenLedger = "ledger: " + yamlText(o.ledger)
+	}
 	return strings.NewReplacer(
 		"\r\n", "\n",
 		token, access,
+		ledger, chosenLedger,
 		"uses: "+placeholderAction, "uses: "+yamlText(o.action),
 		"aws-region: us-east-1", "aws-region: "+yamlText(o.regions[0]),
 		"region: us-east-1", "region: "+yamlText(strings.Join(o.regions, ",")),
@@ -168,22 +204,37 @@ func yamlText(value string) string {
 	return strings.TrimSpace(string(text))
 }
 
+func written(files []newFile) (lines []string) {
+	for _, f := range files {
+		lines = append(lines, "Wrote "+f.path)
+	}
+	return lines
+}
+
+func (o *initOptions) ledgerArgument() string {
+	if o.ledger == "" {
+		return ""
+	}
+	return " --ledger " + o.ledger
+}
+
 func (o *initOptions) nextSteps(files []newFile) page {
 	regions := strings.Join(o.regions, ",")
 	check := "runnerctl doctor --region " + regions + " --instance-type " + strings.Join(o.instanceTypes, ",")
 	if o.org.Owner != "" {
 		check += " --org " + o.org.Owner
 	}
+	check += o.ledgerArgument()
 	credentials := "gh secret set RUNNERCTL_GITHUB_TOKEN"
 	if o.auth == "app" {
 		credentials = "gh variable set RUNNERCTL_APP_ID; gh secret set RUNNERCTL_APP_PRIVATE_KEY < KEY.pem"
 	}
 	var p page
-	p.prose("Wrote "+files[0].path, "Wrote "+files[1].path)
+	p.prose(written(files)...)
 	p.prose("Next, as docs/setup.md describes:",
 		"1. Apply terraform/setup for "+regions+", and run the gh commands that it prints.",
 		"2. Give the workflows access to runners: "+credentials,
-		"3. Commit both files, and push them to the default branch.",
+		"3. Commit these files, and push them to the default branch.",
 		"4. Check it all, the GPU quota too: "+check,
 		"5. Run the first job: gh workflow run "+examples.GPUFile)
 	return p

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -76,6 +77,9 @@ func listDetail(v reconcile.Verdict) string {
 	text := v.Detail + "; " + placeOf(m, v.Cost)
 	if wasted := v.Cost.Wasted; wasted != nil && *wasted >= 0.01 {
 		text += ", " + report.Dollars(wasted) + " wasted"
+	}
+	if address := cmp.Or(m.PublicIP, m.PrivateIP); address != "" {
+		text += "; " + address
 	}
 	if m.Label != "" {
 		text += "; label " + m.Label

@@ -16,6 +16,8 @@ type machineJSON struct {
 	InstanceType string       `json:"instance_type"`
 	Market       cloud.Market `json:"market"`
 	State        cloud.State  `json:"state"`
+	PrivateIP    string       `json:"private_ip,omitempty"`
+	PublicIP     string       `json:"public_ip,omitempty"`
 	Scope        string       `json:"scope,omitempty"`
 	Runner       string       `json:"runner,omitempty"`
 	Label        string       `json:"label,omitempty"`
@@ -29,7 +31,7 @@ type machineJSON struct {
 func newMachineJSON(m cloud.Machine) machineJSON {
 	return machineJSON{
 		ID: m.ID, Region: m.Region, Zone: m.Zone, InstanceType: m.Type, Market: m.Market, State: m.State,
-		Scope: m.Scope, Runner: m.Runner, Label: m.Label, Run: m.Run,
+		PrivateIP: m.PrivateIP, PublicIP: m.PublicIP, Scope: m.Scope, Runner: m.Runner, Label: m.Label, Run: m.Run,
 		Created: m.Created, Deadline: m.Deadline, HoldUntil: m.HoldUntil, Drain: m.Drain,
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/report"
+	"github.com/runnerctl/runnerctl/reconcile"
 )
 
 const maxTerminationsLimit = 100_000
@@ -50,6 +51,9 @@ nothing. docs/how-machines-end.md has the rules.`,
 	durationOfAtLeast(2*cloud.CPUPeriod).flag(flags, &policy.MinCPUFor, "min-cpu-for", "", "how long the CPU must stay below --min-cpu")
 	roleARN.flag(flags, &o.opts.SchedulerRole, "scheduler-role", "", "add a schedule, as this role, to machines that lack one")
 	boolean.flag(flags, &o.opts.Rescue, "rescue", "", "cancel and re-run a run whose job waits for a machine that is gone")
+	o.ledgerFlag(flags)
+	o.budgetFlag(flags)
+	o.notifyFlag(flags)
 	return cmd
 }
 
@@ -71,13 +75,21 @@ func (a *app) reconcile(ctx context.Context, o *reconcileOptions) error {
 	if err := o.validate(); err != nil {
 		return badInput{err}
 	}
-	reconciler, err := a.reconciler(ctx, &o.fleet)
+	c, err := a.connect(ctx, o.target)
 	if err != nil {
 		return err
 	}
 	if o.watch > 0 {
-		return a.watch(ctx, reconciler, o)
+		return a.watch(ctx, c, o)
 	}
+	b, err := a.openBooks(ctx, &o.ledgerSettings, c, a.warn)
+	if err != nil {
+		return err
+	}
+	if o.wait {
+		o.opts.Interval = reconcile.SettleInterval
+	}
+	reconciler := o.reconcilerFor(c, b.ledger)
 	result := reconciler.Pass(ctx)
 	if o.wait {
 		result = reconciler.Settle(ctx, result, func(marked int, due time.Time) {
@@ -88,6 +100,8 @@ func (a *app) reconcile(ctx context.Context, o *reconcileOptions) error {
 			a.say("Waiting on %s; the next is due at %s.", what, due.Format(time.TimeOnly+" MST"))
 		})
 	}
+	b.announce(ctx, &result)
+	defer b.notifier.Wait(ctx, noticePatience)
 	if err := a.showPass(result, o.asJSON); err != nil {
 		return err
 	}

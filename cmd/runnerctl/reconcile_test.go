@@ -150,6 +150,17 @@ func TestWhyShowsTheCauseTheTimelineAndTheGuardsWords(t *testing.T) {
 	mustContain(t, invoke(t, exitFailed, "why", m.ID).stderr, "belongs to github.com/acme/ml", "no machine answers")
 }
 
+func TestWhyShowsWhatTheJobUsed(t *testing.T) {
+	const usage = "GPU 10%/unknown busy, peak 2.0/unknown of 22.5 GiB; CPU 96%; memory peak 9.1 of 15.4 GiB; disk peak 31 of 116 GiB"
+	w := newWorld(t, sandbox.Options{})
+	m, silent := w.AddMachine(sandbox.MachineSpec{}), w.AddMachine(sandbox.MachineSpec{})
+	m.PowerOff("runnerctl: ended reason=runner-exit\nrunnerctl: usage " + usage + "\n")
+	w.Advance(sandbox.ConsoleBlank)
+	mustContain(t, invoke(t, exitDone, "why", m.ID).stdout, "Usage: "+usage)
+	mustContain(t, invoke(t, exitDone, "why", m.ID, "--json").stdout, `"usage": "`+usage)
+	mustLack(t, invoke(t, exitDone, "why", silent.ID).stdout, "Usage")
+}
+
 func TestTheBurnRateIsUnknownWhileARegionCannotBeRead(t *testing.T) {
 	w := newWorld(t, sandbox.Options{})
 	w.AddMachine(sandbox.MachineSpec{Working: true})
@@ -162,9 +173,14 @@ func TestTheBurnRateIsUnknownWhileARegionCannotBeRead(t *testing.T) {
 
 func TestTheDemoSaysThatItIsSimulatedAndNeedsNoSettings(t *testing.T) {
 	outside := newWorld(t, sandbox.Options{})
+	t.Setenv("TMPDIR", t.TempDir())
 	out := invoke(t, exitDone, "demo").stdout
+	_, page, _ := strings.Cut(out, "\nWrote ")
+	page, _, _ = strings.Cut(page, "\n")
+	mustContain(t, out+contentsOf(t, page), "Saved by spot: $", "<h1>Runner costs", "Nightly training")
 	mustContain(t, out, "This fleet is simulated", "expired:", "orphaned:", "idle:", "although GitHub shows it offline",
 		"Ended 11 machines", "Kept 1 machine", "Somebody else's instance", "InsufficientInstanceCapacity", "us-east-1b", "runs-on: runnerctl-")
+	mustContain(t, out, "warm=true", "warm=false", "pool=big reason=no-capacity", "result=succeeded")
 	if n := strings.Count(out, "cause: disk full"); n != 8 || len(outside.Calls()) > 0 {
 		t.Errorf("%d full disks; %d calls went to the account in the environment", n, len(outside.Calls()))
 	}

@@ -32,8 +32,9 @@ Every flag is also a variable: --idle-timeout is RUNNERCTL_IDLE_TIMEOUT.`,
 			root.AddCommand(cmd)
 		}
 	}
-	group("Machines", a.startCommand(), a.stopCommand(), a.holdCommand(), a.extendCommand(), a.drainCommand())
-	group("The fleet", a.reconcileCommand(), a.listCommand(), a.whyCommand())
+	group("Machines", a.startCommand(), a.stopCommand(), a.holdCommand(), a.extendCommand(), a.drainCommand(), a.shellCommand())
+	group("Pools", a.serveCommand())
+	group("The fleet", a.reconcileCommand(), a.listCommand(), a.whyCommand(), a.reportCommand())
 	group("Inside a job", a.execCommand(), a.timeLeftCommand())
 	group("Setting up", a.initCommand(), a.doctorCommand(), a.demoCommand())
 	root.AddCommand(a.versionCommand(), a.actionCommand())

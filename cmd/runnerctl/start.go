@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,6 +16,8 @@ func (a *app) startCommand() *cobra.Command {
 	var (
 		where    target
 		settings startSettings
+		fromPool poolChoice
+		keeping  ledgerSettings
 		asJSON   bool
 	)
 	cmd := &cobra.Command{
@@ -28,6 +31,9 @@ given. If any machine fails, or start is interrupted, all of them are taken away
   runnerctl start --count 4 --max-price 1.50 --max-lifetime 2h --json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := a.applyPool(cmd.Context(), fromPool, cmd.Flags(), where, &settings); err != nil {
+				return err
+			}
 			c, err := a.connect(cmd.Context(), where)
 			if err != nil {
 				return err
@@ -36,10 +42,17 @@ given. If any machine fails, or start is interrupted, all of them are taken away
 			if err != nil {
 				return err
 			}
-			return a.launch(cmd.Context(), opts, asJSON)
+			b, err := a.openBooks(cmd.Context(), &keeping, c, a.warn)
+			if err != nil {
+				return err
+			}
+			return a.launchOnBudget(cmd.Context(), b, opts, asJSON)
 		},
 	}
+	fromPool.flags(cmd.Flags())
 	settings.flags(cmd.Flags())
+	keeping.ledgerFlag(cmd.Flags())
+	keeping.budgetFlag(cmd.Flags())
 	jsonFlag(cmd.Flags(), &asJSON)
 	where.flags(cmd.Flags())
 	return cmd
@@ -68,9 +81,32 @@ func (s *startSettings) options(c *connection) (opts provision.StartOptions, err
 	return opts, err
 }
 
+// launchOnBudget is launch, between a look at the budget and a record in the ledger.
+func (a *app) launchOnBudget(ctx context.Context, b books, opts provision.StartOptions, asJSON bool) error {
+	began := time.Now()
+	if b.budget != nil {
+		spent, err := b.budget.Check(ctx)
+		if err != nil {
+			return a.showStart(provision.StartResult{}, err, nil, asJSON)
+		}
+		for _, warning := range budgetWarnings(spent) {
+			a.warn(warning)
+		}
+	}
+	result, status := a.launch(ctx, opts, asJSON)
+	order := launchOrder{at: opts.Cloud.Now().Add(-time.Since(began)), disk: opts.Disk}
+	if opts.Workflow.Run.ID != 0 {
+		order.workflow, order.actor = os.Getenv("GITHUB_WORKFLOW"), os.Getenv("GITHUB_ACTOR")
+	}
+	if err := b.recordLaunch(ctx, opts.Cloud, order, result); err != nil {
+		a.warn(unrecorded(err))
+	}
+	return status
+}
+
 // launch runs a start, showing its progress and then its result. An error has
 // been shown already.
-func (a *app) launch(ctx context.Context, opts provision.StartOptions, asJSON bool) error {
+func (a *app) launch(ctx context.Context, opts provision.StartOptions, asJSON bool) (provision.StartResult, error) {
 	var notes []string
 	notesSoFar := func(more ...string) []string {
 		a.mu.Lock()
@@ -94,10 +130,11 @@ func (a *app) launch(ctx context.Context, opts provision.StartOptions, asJSON bo
 		defer a.mu.Unlock()
 		a.step.Mask(secret)
 	}
-	if result, err := provision.Start(ctx, opts); err != nil {
-		return a.showStart(result, err, notesSoFar(), asJSON)
+	result, err := provision.Start(ctx, opts)
+	if err != nil {
+		err = a.showStart(result, err, notesSoFar(), asJSON)
 	}
-	return nil
+	return result, err
 }
 
 func (a *app) showEvent(e provision.Event) {

@@ -82,6 +82,9 @@ func (s *startSettings) guestFlags(flags *pflag.FlagSet) {
 	g := &s.Guest
 	text.flag(flags, &g.User, "runner-user", "runner", "the account that jobs run as")
 	kind[string]{name: "SCRIPT", parse: scriptOrFile}.flag(flags, &g.PreRunnerScript, "pre-runner-script", "", "shell commands, or a local ./file of them, to run as root before the runner starts")
+	boolean.flag(flags, &g.Scratch, "scratch", "", "keep the work folder, Docker's data and ~/.cache on the instance's local disks")
+	kind[string]{name: "LIST", parse: containerImages, merge: mergeContainerImages}.flag(flags, &g.Pull, "pull", "", "container images to pull before the runner goes online")
+	kind[bool]{name: boolean.name, parse: oppositeBool}.flag(flags, &g.NoUsage, "usage", "true", "report each job's use of GPUs, CPUs, memory and disk")
 	kind[int]{name: "SIZE", parse: input.SizeMiB}.flag(flags, &g.SwapMiB, "swap", "", "add this much swap")
 	kind[string]{name: "URL", parse: input.Secret}.flag(flags, &g.Proxy, "proxy", "", "an HTTP proxy for the machine's boot, runner, jobs and Docker")
 	kind[string]{name: "LIST", parse: hostList}.flag(flags, &g.NoProxy, "no-proxy", "", "hosts that the machine reaches without --proxy")
@@ -95,6 +98,7 @@ func (s *startSettings) endingFlags(flags *pflag.FlagSet) {
 	timeout.flag(flags, &s.BootTimeout, "boot-timeout", "", "give up on a runner that is not online after this long (default: 10m, or 30m for a .metal type)")
 	duration.flag(flags, &s.Guest.StopNotice, "stop-notice", "5m", "create the job's stop file this long before the deadline")
 	duration.flag(flags, &s.Guest.StallTimeout, "stall-timeout", "", "end a job whose CPUs and GPUs have been quiet for this long")
+	duration.flag(flags, &s.Guest.HoldOnFailure, "hold-on-failure", "", "keep the machine this long after its job fails, for runnerctl shell")
 	roleARN.flag(flags, &s.SchedulerRole, "scheduler-role", "", "have EventBridge Scheduler end the machine after its deadline, as this role")
 	boolean.flag(flags, &s.Force, "force", "", "let a rollback end machines even if a job is working on them")
 }
@@ -128,6 +132,20 @@ func scriptOrFile(s string) (string, error) {
 func optionalBool(s string) (*bool, error) {
 	value, err := input.Bool(s)
 	return &value, err
+}
+
+func oppositeBool(s string) (bool, error) {
+	value, err := input.Bool(s)
+	return !value, err
+}
+
+func containerImages(s string) (string, error) {
+	images, err := input.ContainerImages(s)
+	return strings.Join(images, ","), err
+}
+
+func mergeContainerImages(earlier, later string) (string, error) {
+	return containerImages(earlier + "," + later)
 }
 
 // priceLimit refuses zero, which the options would take for no limit at all.

@@ -15,6 +15,7 @@ func (a *app) stopCommand() *cobra.Command {
 	var (
 		where         target
 		which         selector
+		keeping       ledgerSettings
 		force, asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -45,11 +46,16 @@ or that another job is about to use.`,
 				}
 			}
 			result, err := provision.Stop(cmd.Context(), opts)
+			// The ledger is opened afterwards, so that no mistake in it can keep a machine running.
+			if err := keeping.recordStop(cmd.Context(), result); err != nil {
+				a.warn(unrecorded(err))
+			}
 			return a.showStop(result, err, asJSON)
 		},
 	}
 	which.flags(cmd.Flags())
 	boolean.flag(cmd.Flags(), &force, "force", "", "end machines even if a job is working on them")
+	keeping.ledgerFlag(cmd.Flags())
 	jsonFlag(cmd.Flags(), &asJSON)
 	where.flags(cmd.Flags())
 	return cmd

@@ -150,10 +150,11 @@ func (a *app) githubClient(ctx context.Context, t target, server *url.URL) (*run
 		return nil, errors.New("--app-id and --app-private-key go together: give both, or neither and a token")
 	}
 	opts := runner.Options{
-		APIURL: cmp.Or(strings.TrimSpace(os.Getenv("GITHUB_API_URL")), runner.APIURL(server)),
-		AppID:  int64(t.appID),
-		AppKey: t.appKey,
-		Token:  cmp.Or(t.token, strings.TrimSpace(os.Getenv("GH_TOKEN")), strings.TrimSpace(os.Getenv("GITHUB_TOKEN"))),
+		APIURL:    cmp.Or(strings.TrimSpace(os.Getenv("GITHUB_API_URL")), runner.APIURL(server)),
+		ServerURL: server.String(),
+		AppID:     int64(t.appID),
+		AppKey:    t.appKey,
+		Token:     cmp.Or(t.token, strings.TrimSpace(os.Getenv("GH_TOKEN")), strings.TrimSpace(os.Getenv("GITHUB_TOKEN"))),
 	}
 	if opts.AppID == 0 && opts.Token == "" {
 		opts.Token = outputOf(ctx, "gh", "auth", "token", "--hostname", server.Host)

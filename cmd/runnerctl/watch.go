@@ -24,43 +24,63 @@ import (
 const stopGrace = 8 * time.Second
 
 // watch reconciles until it is told to stop, and logs what each pass does.
-func (a *app) watch(ctx context.Context, reconciler *reconcile.Reconciler, o *reconcileOptions) error {
+func (a *app) watch(ctx context.Context, c *connection, o *reconcileOptions) error {
 	out := render.NewLog(a.stdout)
 	defer out.Close()
 	log := newLogger(out, o.asJSON)
 	recorder := metrics.New(o.watch)
-	if o.listen != "" {
-		listener, err := net.Listen("tcp", o.listen)
-		if err != nil {
-			return badInput{fmt.Errorf("--listen: %w. Give a free address such as :9090", err)}
-		}
-		server := &http.Server{Handler: recorder.Handler(), ReadHeaderTimeout: 10 * time.Second}
-		defer server.Close()
-		go func() {
-			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-				log.Error("metrics are no longer served", "error", err.Error())
-			}
-		}()
-		log.Info("listening", "address", listener.Addr().String())
+	stopMetrics, err := serveMetrics(log, o.listen, recorder)
+	if err != nil {
+		return err
 	}
+	defer stopMetrics()
+
+	b, err := a.openBooks(ctx, &o.ledgerSettings, c, notesTo(log))
+	if err != nil {
+		return err
+	}
+	defer b.watchBudget(ctx)()
+	o.opts.Interval = o.watch
+	reconciler := o.reconcilerFor(c, b.ledger)
 
 	passes, release := pace.Grace(context.WithoutCancel(ctx), ctx, stopGrace)
 	defer release()
 	for ctx.Err() == nil {
 		began := time.Now()
 		r := reconciler.Pass(passes)
+		b.announceLatest(r)
 		recorder.Record(r, stillRunning(r).hourly.value(), time.Since(began))
 		logPass(log, r, time.Since(began))
 		_ = pace.Pause(ctx, time.Until(began.Add(o.watch))) // the loop checks ctx
 		// The SDK reads a credentials file once, and somebody may have renewed it since.
 		if slices.ContainsFunc(r.Problems, cloud.NeedsCredentials) {
-			if renewed, err := a.reconciler(ctx, &o.fleet); err == nil {
-				reconciler = renewed
+			if renewed, err := a.connect(ctx, o.target); err == nil {
+				reconciler = o.reconcilerFor(renewed, b.ledger)
 			}
 		}
 	}
+	b.notifier.Wait(passes, noticePatience)
 	log.Info("stopped")
 	return nil
+}
+
+// serveMetrics does nothing without an address.
+func serveMetrics(log *slog.Logger, address string, recorder *metrics.Recorder) (stop func(), err error) {
+	if address == "" {
+		return func() {}, nil
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, badInput{fmt.Errorf("--listen: %w. Give a free address such as :9090", err)}
+	}
+	server := &http.Server{Handler: recorder.Handler(), ReadHeaderTimeout: 10 * time.Second}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("metrics are no longer served", "error", err.Error())
+		}
+	}()
+	log.Info("listening", "address", listener.Addr().String())
+	return func() { _ = server.Close() }, nil
 }
 
 func newLogger(out io.Writer, asJSON bool) *slog.Logger {
@@ -76,8 +96,17 @@ func newLogger(out io.Writer, asJSON bool) *slog.Logger {
 	return slog.New(slog.NewTextHandler(out, opts))
 }
 
+func notesTo(log *slog.Logger) func(string) {
+	return func(note string) { log.Warn("note", "detail", note) }
+}
+
 func logPass(log *slog.Logger, r reconcile.Report, took time.Duration) {
 	log = log.With("dry_run", r.DryRun)
+	logFindings(log, r)
+	log.Info("pass", "machines", len(r.Machines), "leaks", r.Leaks(), "problems", len(r.Problems), "seconds", took.Round(time.Millisecond).Seconds())
+}
+
+func logFindings(log *slog.Logger, r reconcile.Report) {
 	for _, v := range r.Machines {
 		if v.Action != reconcile.Keep {
 			log.Info("machine", "id", v.Machine.ID, "region", v.Machine.Region, "action", string(v.Action),
@@ -96,5 +125,4 @@ func logPass(log *slog.Logger, r reconcile.Report, took time.Duration) {
 	for _, problem := range r.Problems {
 		log.Error("problem", "error", problem.Error())
 	}
-	log.Info("pass", "machines", len(r.Machines), "leaks", r.Leaks(), "problems", len(r.Problems), "seconds", took.Round(time.Millisecond).Seconds())
 }

@@ -25,7 +25,8 @@ func (a *app) whyCommand() *cobra.Command {
 		Use:   "why ID|NAME|LABEL|RUN-URL",
 		Short: "Explain why a machine is kept, or how it ended",
 		Long: `Explain why a machine is kept, or how it ended. EC2 forgets a machine about an
-hour after its end. A run's URL then still gives what GitHub knows of its jobs.`,
+hour after its end, and --ledger then answers. Without one, a run's URL still
+gives what GitHub knows of its jobs.`,
 		Example: `  runnerctl why i-0ab12cd34ef567890
   runnerctl why https://github.com/acme/ml/actions/runs/123`,
 		Args: cobra.MaximumNArgs(1),
@@ -43,9 +44,8 @@ hour after its end. A run's URL then still gives what GitHub knows of its jobs.`
 				return err
 			}
 			e := reconciler.Why(cmd.Context(), query)
-			if len(e.Accounts)+len(e.Jobs) == 0 && len(e.Problems) == 0 {
-				e.Problems = append(e.Problems, fmt.Errorf("no machine answers to %q in these scopes and regions. "+
-					"--region all looks everywhere, and EC2 forgets a machine about an hour after its end", query))
+			if len(e.Accounts)+len(e.Jobs)+len(e.Waiting) == 0 && len(e.Problems) == 0 {
+				e.Problems = append(e.Problems, f.noAnswer(query))
 			}
 			document := newWhyJSON(e)
 			return publish(a, whyPage(e), f.asJSON, document, document.remarksJSON)
@@ -54,7 +54,16 @@ hour after its end. A run's URL then still gives what GitHub knows of its jobs.`
 	text.flag(cmd.Flags(), &label, "label", "", "the same as the argument")
 	text.flag(cmd.Flags(), &id, "instance-id", "", "the same as the argument")
 	f.flags(cmd.Flags())
+	f.ledgerFlag(cmd.Flags())
 	return cmd
+}
+
+func (f *fleet) noAnswer(query string) error {
+	if f.hasLedger() {
+		return fmt.Errorf("no machine answers to %q in these scopes and regions, or in the ledger. --region all looks everywhere", query)
+	}
+	return fmt.Errorf("no machine answers to %q in these scopes and regions. "+
+		"--region all looks everywhere, and EC2 forgets a machine about an hour after its end, which a --ledger does not", query)
 }
 
 // spelledOut completes a run's address as a browser would, and leaves any other query as it is.
@@ -125,6 +134,9 @@ func whyPage(e reconcile.Explanation) page {
 	for _, account := range e.Jobs {
 		p.prose(jobFindings(account)...)
 	}
+	for _, w := range e.Waiting {
+		p.prose(fmt.Sprintf("Job %q has waited %s for pool %s: %s.", w.Job.Name, report.Span(e.At.Sub(w.Job.Created)), w.Pool, w.Detail))
+	}
 	return p
 }
 
@@ -147,10 +159,13 @@ func jobFindings(account reconcile.JobAccount) []string {
 func findings(account reconcile.Account) []string {
 	m := account.Machine
 	verdict := "ended: " + account.Detail
-	if !m.Gone() {
+	switch {
+	case account.FromLedger && !m.Gone():
+		verdict = account.Detail
+	case !m.Gone():
 		word, _ := actionWord(account.Verdict, true)
 		verdict = fmt.Sprintf("%s, %s: %s", word, account.Reason, account.Detail)
-	} else if account.Reason != "" {
+	case account.Reason != "":
 		verdict += fmt.Sprintf(" (%s)", account.Reason)
 	}
 	lines := []string{"Verdict: " + verdict + "."}
@@ -160,6 +175,9 @@ func findings(account reconcile.Account) []string {
 	if account.GuardReason != "" {
 		lines = append(lines, "Guard: "+strings.TrimSuffix(account.GuardReason+", "+account.GuardDetail, ", ")+".")
 	}
+	if account.Usage != "" {
+		lines = append(lines, "Usage: "+account.Usage+".")
+	}
 	state := string(m.State)
 	if reason := cmp.Or(m.StateMessage, m.StateReason); reason != "" {
 		state += " (" + reason + ")"
@@ -167,9 +185,17 @@ func findings(account reconcile.Account) []string {
 	if checks := account.Checks; checks.System != "" {
 		state += fmt.Sprintf("; status checks: system %s, instance %s", checks.System, checks.Instance)
 	}
-	lines = append(lines, "EC2: "+state+".")
+	if account.FromLedger {
+		lines = append(lines, "From the ledger: "+cmp.Or(state, "open")+".")
+	} else {
+		lines = append(lines, "EC2: "+state+".")
+	}
 	if cost := account.Cost; cost.SoFar != nil {
-		lines = append(lines, fmt.Sprintf("Cost: %s; wasted: %s.", report.Dollars(cost.SoFar), report.Dollars(cost.Wasted)))
+		spent := report.Dollars(cost.SoFar)
+		if account.Estimated {
+			spent += " (estimated)"
+		}
+		lines = append(lines, fmt.Sprintf("Cost: %s; wasted: %s.", spent, report.Dollars(cost.Wasted)))
 	}
 	if m.Run != "" {
 		lines = append(lines, "Run: "+m.Run)
@@ -181,7 +207,16 @@ type whyJSON struct {
 	Schema   int              `json:"schema"`
 	Machines []accountJSON    `json:"machines"`
 	Jobs     []jobAccountJSON `json:"jobs,omitempty"`
+	Waiting  []waitingJSON    `json:"waiting,omitempty"`
 	remarksJSON
+}
+
+type waitingJSON struct {
+	Name   string    `json:"name"`
+	Pool   string    `json:"pool"`
+	Queued time.Time `json:"queued"`
+	Reason string    `json:"reason"`
+	Detail string    `json:"detail"`
 }
 
 type jobAccountJSON struct {
@@ -197,11 +232,14 @@ type jobAccountJSON struct {
 
 type accountJSON struct {
 	verdictJSON
+	FromLedger    bool        `json:"from_ledger,omitempty"`
+	Estimated     bool        `json:"estimated,omitempty"`
 	StateReason   string      `json:"state_reason,omitempty"`
 	SystemCheck   string      `json:"system_check,omitempty"`
 	InstanceCheck string      `json:"instance_check,omitempty"`
 	GuardReason   string      `json:"guard_reason,omitempty"`
 	GuardDetail   string      `json:"guard_detail,omitempty"`
+	Usage         string      `json:"usage,omitempty"`
 	Timeline      []eventJSON `json:"timeline"`
 	LastWords     []string    `json:"last_words,omitempty"`
 	Console       []string    `json:"console,omitempty"`
@@ -214,6 +252,9 @@ type eventJSON struct {
 
 func newWhyJSON(e reconcile.Explanation) whyJSON {
 	j := whyJSON{Schema: render.Schema, Machines: []accountJSON{}, remarksJSON: newRemarksJSON(e.Notes, e.Problems...)}
+	for _, w := range e.Waiting {
+		j.Waiting = append(j.Waiting, waitingJSON{w.Job.Name, w.Pool, w.Job.Created, w.Reason, w.Detail})
+	}
 	for _, a := range e.Jobs {
 		j.Jobs = append(j.Jobs, jobAccountJSON{
 			Name: a.Job.Name, Attempt: a.Job.Attempt, Runner: a.Job.RunnerName, Conclusion: a.Job.Conclusion,
@@ -222,9 +263,9 @@ func newWhyJSON(e reconcile.Explanation) whyJSON {
 	}
 	for _, a := range e.Accounts {
 		account := accountJSON{
-			verdictJSON: newVerdictJSON(a.Verdict), StateReason: a.Machine.StateReason,
+			verdictJSON: newVerdictJSON(a.Verdict), FromLedger: a.FromLedger, Estimated: a.Estimated, StateReason: a.Machine.StateReason,
 			SystemCheck: a.Checks.System, InstanceCheck: a.Checks.Instance,
-			GuardReason: a.GuardReason, GuardDetail: a.GuardDetail, LastWords: a.LastWords, Console: a.ConsoleTail,
+			GuardReason: a.GuardReason, GuardDetail: a.GuardDetail, Usage: a.Usage, LastWords: a.LastWords, Console: a.ConsoleTail,
 		}
 		for _, event := range a.Timeline {
 			account.Timeline = append(account.Timeline, eventJSON{event.At, event.What})

@@ -15,11 +15,14 @@ locals {
 
   adopted_tags = { for a in var.adopt : a => regex("^tag:(?P<key>[^=]+)=(?P<value>.*)$", a) if startswith(a, "tag:") }
 
+  instance_role_arns = concat(var.instance_role_arns, local.machine_role_arns)
+
   policies_of = {
     runnerctl = merge(
       { cleanup = local.policy.cleanup, launch = local.policy.launch },
-      length(var.instance_role_arns) == 0 ? {} : {
-        instance-profile = replace(local.policy.instance-profile, "[\"<INSTANCE_ROLE_ARN>\"]", jsonencode(var.instance_role_arns))
+      local.ledger_policies,
+      length(local.instance_role_arns) == 0 ? {} : {
+        instance-profile = replace(local.policy.instance-profile, "[\"<INSTANCE_ROLE_ARN>\"]", jsonencode(local.instance_role_arns))
       },
       length(var.kms_key_arns) == 0 ? {} : {
         own-key = replace(local.policy.own-key, "[\"<KMS_KEY_ARN>\"]", jsonencode(var.kms_key_arns))
@@ -27,22 +30,27 @@ locals {
     )
     runnerctl-cleanup = merge(
       { cleanup = local.policy.cleanup },
+      local.ledger_policies,
       { for tool in setsubtract(var.adopt, keys(local.adopted_tags)) : "adopt-${tool}" => local.policy["adopt-${tool}"] },
       { for a, tag in local.adopted_tags : "adopt-tag-${substr(sha256(a), 0, 8)}" => replace(
         local.policy.adopt-tag, "{\"aws:ResourceTag/<KEY>\": \"<VALUE>\"}", jsonencode({ "aws:ResourceTag/${tag.key}" = tag.value })
       ) },
     )
     runnerctl-scheduler = { scheduler = local.policy.scheduler }
+    runnerctl-machine   = { machine = local.policy.machine }
   }
 
-  roles = merge(local.github_roles, {
-    runnerctl-scheduler = { kind = "runnerctl-scheduler", trust = replace(local.policy.trust-scheduler, "<ACCOUNT>", local.account) }
-  })
+  roles = merge(
+    local.github_roles,
+    { runnerctl-scheduler = { kind = "runnerctl-scheduler", trust = replace(local.policy.trust-scheduler, "<ACCOUNT>", local.account) } },
+    var.shell ? { runnerctl-machine = { kind = "runnerctl-machine", trust = local.policy.trust-machine } } : {},
+  )
 
   description_of = {
     runnerctl           = "Launches and ends runnerctl machines, for GitHub Actions"
     runnerctl-cleanup   = "Ends runnerctl machines, for GitHub Actions"
     runnerctl-scheduler = "Ends runnerctl machines, for EventBridge Scheduler"
+    runnerctl-machine   = "Lets runnerctl machines answer Session Manager"
   }
 }
 

@@ -60,6 +60,40 @@ variable "cleanup_from" {
   default     = ["*"]
 }
 
+variable "shell" {
+  description = "Whether to make what runnerctl shell needs: the instance profile runnerctl-machine, and the policy runnerctl-shell for people."
+  type        = bool
+  default     = false
+}
+
+variable "ledger" {
+  description = "Whether to make a bucket for --ledger, which the launch and cleanup roles may read and add to."
+  type        = bool
+  default     = false
+}
+
+variable "ledger_bucket" {
+  description = "The name of that bucket, if not runnerctl-ledger-ACCOUNT."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.ledger_bucket == null || can(regex("^[a-z0-9][a-z0-9-]{1,61}[a-z0-9]$", var.ledger_bucket))
+    error_message = "Give the bucket's name alone, without s3://: 3 to 63 lower-case letters, digits and hyphens."
+  }
+}
+
+variable "ledger_days" {
+  description = "How many days the ledger keeps an entry."
+  type        = number
+  default     = 400
+
+  validation {
+    condition     = var.ledger_days >= 32 && floor(var.ledger_days) == var.ledger_days
+    error_message = "Give whole days, and at least 32, since --budget needs the whole month."
+  }
+}
+
 variable "instance_role_arns" {
   description = "The roles behind the profiles that --instance-profile may name."
   type        = list(string)

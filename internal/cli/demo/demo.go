@@ -1,4 +1,4 @@
-// Package demo fills a sandbox with a bad night on an ML team's fleet.
+// Package demo has the stories of `runnerctl demo`: a bad night on an ML team's fleet, jobs arriving at pools, and a month of costs.
 package demo
 
 import (

@@ -38,7 +38,7 @@ func (o Options) aws(ctx context.Context, githubWorks bool) []Check {
 		all                      sync.WaitGroup
 		permissions, quota, plan []Check
 	)
-	all.Go(func() { permissions = slices.Concat(o.permissions(ctx), o.prices(ctx), o.schedules(ctx)) })
+	all.Go(func() { permissions = slices.Concat(o.permissions(ctx), o.prices(ctx), o.schedules(ctx), o.shell(ctx)) })
 	all.Go(func() { quota = o.quotas(ctx) })
 	all.Go(func() { plan = o.launch(ctx, githubWorks) })
 	all.Wait()

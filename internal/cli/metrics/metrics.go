@@ -33,6 +33,10 @@ type Recorder struct {
 	seconds  prometheus.Gauge
 	clean    prometheus.Gauge
 
+	// For serve.
+	waits   *prometheus.HistogramVec
+	standby func() bool // it makes no passes while another copy does
+
 	mu       sync.Mutex // also keeps a scrape from seeing half of a pass's figures
 	lastPass time.Time
 }
@@ -102,6 +106,9 @@ func (m *Recorder) Handler() http.Handler {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.GathererFunc(m.gather), promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		m.mu.Lock()
+		if m.standby != nil && m.standby() {
+			m.lastPass = time.Now()
+		}
 		silence := time.Since(m.lastPass)
 		m.mu.Unlock()
 		if silence > m.interval+longestPass {

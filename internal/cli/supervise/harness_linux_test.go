@@ -10,19 +10,27 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+	"unsafe"
 )
 
 // Run takes over a whole process, so each test starts this binary again to be
-// the supervisor. Scripts can also start it as `"$SELF" setsid COMMAND`.
+// the supervisor. Scripts can also start it as `"$SELF" setsid COMMAND`
+// and `"$SELF" fork-slowly`.
 func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) > 2 && os.Args[1] == "setsid":
 		must(syscall.Setsid())
 		panic(syscall.Exec(must(exec.LookPath(os.Args[2])), os.Args[2:], os.Environ()))
+	case len(os.Args) > 1 && os.Args[1] == "fork-slowly":
+		runtime.LockOSThread() // The forks then come from a thread other than this one.
+		go forkSlowly()
+		time.Sleep(2 * time.Minute)
+		os.Exit(1)
 	case len(os.Args) > 2 && os.Args[1] == "supervise":
 		var s scenario
 		check(json.Unmarshal([]byte(os.Args[2]), &s))
@@ -31,6 +39,24 @@ func TestMain(m *testing.M) {
 		os.Exit(result.ExitCode())
 	}
 	os.Exit(m.Run())
+}
+
+// forkSlowly spends nearly all of its time inside fork, which SIGSTOP does not
+// interrupt. Each fork has to copy 50,000 mappings, and so takes as long as
+// that of a large trainer. Go's own way to start a process copies none.
+func forkSlowly() {
+	for range 50_000 {
+		must(syscall.Mmap(-1, 0, 1, syscall.PROT_READ, syscall.MAP_SHARED|syscall.MAP_ANON))
+	}
+	sleep := syscall.Timespec{Sec: 120}
+	fmt.Println("forking")
+	for range 50 {
+		if pid, _, _ := syscall.RawSyscall(syscall.SYS_CLONE, uintptr(syscall.SIGCHLD), 0, 0); pid == 0 {
+			// The child has only this thread, so it must stay out of the Go runtime.
+			_, _, _ = syscall.RawSyscall(syscall.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&sleep)), 0, 0)
+			_, _, _ = syscall.RawSyscall(syscall.SYS_EXIT_GROUP, 0, 0, 0)
+		}
+	}
 }
 
 func check(err error) {

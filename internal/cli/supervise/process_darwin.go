@@ -37,6 +37,13 @@ func fromKernel(info *unix.KinfoProc) process {
 	}
 }
 
+// canRun reports whether p is neither suspended nor dead.
+func (p process) canRun() bool {
+	const suspended, zombie = 4, 5 // SSTOP and SZOMB in sys/proc.h
+	info, err := unix.SysctlKinfoProc("kern.proc.pid", p.pid)
+	return err == nil && info.Proc.P_stat != suspended && info.Proc.P_stat != zombie
+}
+
 // signal first checks that p's id has not passed to another process.
 func (p process) signal(sig syscall.Signal) error {
 	info, err := unix.SysctlKinfoProc("kern.proc.pid", p.pid)

@@ -1,9 +1,12 @@
 package supervise
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -80,6 +83,17 @@ func readProcess(pid int) (process, error) {
 		group:    int(field(5)),
 		ignored:  field(33),
 	}, nil
+}
+
+// canRun reports whether any thread of p is neither suspended nor dead. One that
+// waits in the kernel counts, since a fork can wait there for a lock.
+func (p process) canRun() bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", p.pid))
+	return slices.ContainsFunc(threads, func(path string) bool {
+		stat, _ := os.ReadFile(path) // It is empty if the thread has just ended.
+		state := bytes.TrimSpace(stat[bytes.LastIndexByte(stat, ')')+1:])
+		return len(state) > 0 && !strings.ContainsRune("TtZX", rune(state[0]))
+	})
 }
 
 // signal never reaches a later holder of p's id: an open /proc directory stays

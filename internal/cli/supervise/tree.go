@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -66,16 +67,33 @@ func (t *tree) members() []process {
 func (t *tree) freeze() []process {
 	const rounds = 20 // for a process that we may not suspend, and that keeps forking
 	var frozen []process
+	giveUp := time.Now().Add(freezePatience)
 	for range rounds {
 		seen := identities(frozen)
 		fresh := slices.DeleteFunc(slices.Clone(t.members()), func(p process) bool { return seen[p.identity] })
 		if len(fresh) == 0 {
 			break
 		}
-		signalAll(fresh, unix.SIGSTOP)
+		suspend(fresh, giveUp)
 		frozen = append(frozen, fresh...)
 	}
 	return frozen
+}
+
+// freezePatience covers the fork of a large process, and leaves most of the
+// time that the runner allows after a cancel. It is used up by a process that
+// waits for a driver, a network disk, or its own suspended child after vfork.
+const freezePatience = 2 * time.Second
+
+// suspend waits for SIGSTOP to take effect: a fork that is under way finishes
+// first, and its child is in no listing until then.
+func suspend(processes []process, giveUp time.Time) {
+	signalled := slices.DeleteFunc(slices.Clone(processes), func(p process) bool { return p.signal(unix.SIGSTOP) != nil })
+	for _, p := range signalled {
+		for p.canRun() && time.Now().Before(giveUp) {
+			time.Sleep(time.Millisecond)
+		}
+	}
 }
 
 // thaw wakes children first, so that no shell finds its job suspended.

@@ -1,12 +1,14 @@
 package supervise
 
 import (
+	"bufio"
 	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -32,6 +34,29 @@ func TestALaterHolderOfAProcessIDIsNotSignalled(t *testing.T) {
 	check(now.signal(unix.SIGTERM))
 	if err := cmd.Wait(); err == nil || err.Error() != "signal: terminated" {
 		t.Errorf("the process ended with %v", err)
+	}
+}
+
+func TestAFrozenTreeIncludesTheChildOfAForkThatWasUnderWay(t *testing.T) {
+	shell := exec.Command("sh", "-c", `"$0" fork-slowly; exit`, must(os.Executable()))
+	shell.SysProcAttr = &unix.SysProcAttr{Setsid: true}
+	output := bufio.NewReader(must(shell.StdoutPipe()))
+	check(shell.Start())
+	t.Cleanup(func() {
+		_ = unix.Kill(-shell.Process.Pid, unix.SIGKILL)
+		_ = shell.Wait()
+	})
+	must(output.ReadString('\n'))
+
+	forks := &tree{self: shell.Process.Pid}
+	for range 3 {
+		time.Sleep(10 * time.Millisecond)
+		frozen := forks.freeze()
+		time.Sleep(brief)
+		if later := forks.members(); len(frozen) == 0 || len(later) != len(frozen) {
+			t.Fatalf("%d processes were frozen, and there are %d", len(frozen), len(later))
+		}
+		thaw(frozen)
 	}
 }
 

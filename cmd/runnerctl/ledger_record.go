@@ -1,0 +1,141 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/controller"
+	"github.com/runnerctl/runnerctl/internal/ledger"
+	"github.com/runnerctl/runnerctl/internal/pace"
+	"github.com/runnerctl/runnerctl/provision"
+)
+
+const (
+	// recordTimeout is how long a command that has done its work waits for the ledger. A pass makes good what it misses.
+	recordTimeout = 15 * time.Second
+	// recordGrace is how much of that is left after a signal.
+	recordGrace = time.Second
+)
+
+func recording(ctx context.Context) (context.Context, func()) {
+	graced, release := pace.Grace(context.WithoutCancel(ctx), ctx, recordGrace)
+	limited, cancel := context.WithTimeout(graced, recordTimeout)
+	return limited, func() { cancel(); release() }
+}
+
+// launchOrder is what only a machine's launcher can tell the ledger.
+type launchOrder struct {
+	at              time.Time // by EC2's clock
+	disk            provision.Disk
+	workflow, actor string
+}
+
+// poolRecorder records serve's launches. Its passes add each machine's run, workflow and end.
+func (b books) poolRecorder(aws *cloud.Client, warn func(string)) func(context.Context, controller.Pool, provision.Started, time.Time) {
+	return func(ctx context.Context, pool controller.Pool, m provision.Started, began time.Time) {
+		attempt := provision.Attempt{Placement: provision.Placement{Offer: m.Offer(), Image: m.Image}, InstanceID: m.ID}
+		result := provision.StartResult{Machines: []provision.Started{m}, Attempts: []provision.Attempt{attempt}}
+		if err := b.recordLaunch(ctx, aws, launchOrder{at: began, disk: pool.Launch.Settings.Disk}, result); err != nil {
+			warn(unrecorded(err))
+		}
+	}
+}
+
+// recordLaunch records each machine that a launch made or claimed, those that it took away again included.
+func (b books) recordLaunch(ctx context.Context, aws *cloud.Client, order launchOrder, result provision.StartResult) error {
+	if b.ledger == nil {
+		return nil
+	}
+	ctx, done := recording(ctx)
+	defer done()
+	now := aws.Now().Truncate(time.Second)
+	made := slices.DeleteFunc(slices.Clone(result.Attempts), func(a provision.Attempt) bool { return a.InstanceID == "" })
+	listed, disks := lookUpLaunched(ctx, aws, order.disk, made)
+
+	var entries, ended []ledger.Entry
+	launched := func(m cloud.Machine) ledger.Entry {
+		e := ledger.FromMachine(&m)
+		e.Disk, e.Requested, e.Workflow, e.Actor = ledger.DiskHourly(disks[m.ID]), order.at.Truncate(time.Second), order.workflow, order.actor
+		return e
+	}
+	for _, started := range result.Machines {
+		m, found := listed[started.ID]
+		if delete(listed, started.ID); !found {
+			m = started.Machine
+		}
+		e := launched(m)
+		if e.Online = now; started.Reused {
+			e = ledger.FromMachine(&m)
+		}
+		entries = append(entries, e)
+	}
+	for _, m := range listed {
+		if m.Gone() {
+			ended = append(ended, launched(m).Ended(ledger.Evidence{Machine: &m}, now))
+		} else {
+			entries = append(entries, launched(m))
+		}
+	}
+	ledger.AddPrices(ctx, aws, entries)
+	ledger.AddPrices(ctx, aws, ended)
+	return cmp.Or(b.ledger.Record(ctx, now, ledger.Launch, entries...), b.ledger.Record(ctx, now, ledger.Ending, ended...))
+}
+
+// lookUpLaunched finds, by id, what a launch's result does not say. What cannot be found stays unknown.
+func lookUpLaunched(ctx context.Context, aws *cloud.Client, want provision.Disk, made []provision.Attempt) (map[string]cloud.Machine, map[string]cloud.Disk) {
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout/3)
+	defer cancel()
+	var regions, ids []string
+	disks, images := map[string]cloud.Disk{}, map[string][]cloud.Image{}
+	for _, a := range made {
+		if ids = append(ids, a.InstanceID); !slices.Contains(regions, a.Region) {
+			regions = append(regions, a.Region)
+		}
+		if _, asked := images[a.Image]; !asked {
+			images[a.Image], _ = aws.Images(ctx, a.Region, []string{a.Image})
+		}
+		if image := images[a.Image]; len(image) == 1 {
+			size := max(cmp.Or(want.SizeGiB, image[0].RootGiB+want.ExtraGiB), image[0].RootGiB)
+			disks[a.InstanceID] = cloud.Disk{SizeGiB: size, Type: want.Type, IOPS: want.IOPS, ThroughputMiBps: want.ThroughputMiBps}
+		}
+	}
+	found, _ := aws.Find(ctx, regions, ids)
+	listed := map[string]cloud.Machine{}
+	for _, m := range found {
+		if m.Managed() {
+			listed[m.ID] = m
+		}
+	}
+	return listed, disks
+}
+
+// recordStop notes ends at once, so that they do not depend on a pass coming before EC2 forgets them. A pass adds the jobs and the cause.
+func (s *ledgerSettings) recordStop(ctx context.Context, result provision.StopResult) error {
+	ctx, done := recording(ctx)
+	defer done()
+	book, err := s.openLedger(ctx, ledger.Options{})
+	if book == nil {
+		return err
+	}
+	var entries []ledger.Entry
+	for _, stopped := range result.Machines {
+		evidence := ledger.Evidence{Machine: &stopped.Machine, Reason: stopped.Reason}
+		if stopped.Reason != "" {
+			evidence.Terminated = result.At
+		} else if !stopped.Machine.Gone() {
+			continue
+		}
+		e := ledger.FromMachine(&stopped.Machine)
+		e.Hourly = stopped.Cost.Hourly
+		entries = append(entries, e.Ended(evidence, result.At))
+	}
+	return book.Record(ctx, result.At, ledger.Ending, entries...)
+}
+
+// unrecorded words a failure to record, which is only a warning: the command has done its work.
+func unrecorded(err error) string {
+	return err.Error() + ". A reconcile with this ledger records what it can still see"
+}

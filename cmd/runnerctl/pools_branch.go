@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/runnerctl/runnerctl/internal/input"
+	"github.com/runnerctl/runnerctl/internal/pool"
+	"github.com/runnerctl/runnerctl/runner"
+)
+
+// defaultBranch is where the action finds the pools file, and the scripts that it names. A pull
+// request controls any checkout, and must not choose settings that run with AWS credentials.
+type defaultBranch struct {
+	fetch   func(file string) (string, error)
+	fetched map[string]string // by path; a script in the defaults is asked for by every pool
+}
+
+func (a *app) defaultBranch(ctx context.Context, t target) (*defaultBranch, error) {
+	server, err := serverURL()
+	if err != nil {
+		return nil, err
+	}
+	current, err := (target{}).scopes(ctx, server)
+	if err != nil {
+		return nil, err
+	}
+	github, err := a.githubClient(ctx, t, server)
+	return &defaultBranch{fetched: map[string]string{}, fetch: func(file string) (string, error) {
+		return github.WorkflowText(ctx, current[0], runner.Workflow{Path: file})
+	}}, err
+}
+
+func (b *defaultBranch) read(file string) (string, error) {
+	if file = path.Clean(file); !fs.ValidPath(file) {
+		return "", badInput{fmt.Errorf("the action reads %s from the default branch: give its path from the top of the repository", file)}
+	}
+	if text, known := b.fetched[file]; known {
+		return text, nil
+	}
+	text, err := b.fetch(file)
+	switch {
+	case err == nil:
+		b.fetched[file] = text
+	case errors.Is(err, runner.ErrNotFound):
+		err = badInput{fmt.Errorf("the default branch has no %s: merge it first, and see that the token has Contents: read", file)}
+	case runner.IsDenied(err):
+		err = badInput{err}
+	}
+	return text, err
+}
+
+// inlineScript replaces the path of a pool's script with the script, so that its flag reads nothing from the disk.
+func (b *defaultBranch) inlineScript(p pool.Pool) error {
+	namedFile := func(script string) string {
+		trimmed, _ := input.Script(script) // the flag reports what is no script
+		return relativeScript.FindString(trimmed)
+	}
+	i := slices.IndexFunc(p.Settings, func(s pool.Setting) bool { return s.Key == "pre-runner-script" })
+	if i < 0 || namedFile(p.Settings[i].Value) == "" {
+		return nil
+	}
+	s := &p.Settings[i]
+	script, err := b.read(namedFile(s.Value))
+	if namedFile(script) != "" {
+		err = badInput{fmt.Errorf("%s only names another file: name that one here", s.Value)}
+	}
+	if err != nil {
+		return s.Errorf("%s: %w", s.Key, err)
+	}
+	s.Value = script
+	return nil
+}
+
+// namesCheckoutFile reports whether a setting would have Terraform, or its override, come from the working directory.
+func namesCheckoutFile(s pool.Setting) bool {
+	file := strings.TrimSpace(s.Value)
+	return !filepath.IsAbs(file) && (s.Key == "terraform-override" || s.Key == "terraform" && strings.ContainsAny(file, `/\`))
+}

@@ -1,0 +1,150 @@
+// Package costs renders a summary of the ledger: as a table and sentences, JSON, CSV, and one page of HTML.
+// The names in it come from users' workflows, and stay text in each form.
+package costs
+
+import (
+	"fmt"
+	"time"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
+	"github.com/runnerctl/runnerctl/internal/cli/render"
+	"github.com/runnerctl/runnerctl/internal/ledger"
+	"github.com/runnerctl/runnerctl/internal/report"
+)
+
+const (
+	median = 0.5
+	tail   = 0.95
+)
+
+var english = message.NewPrinter(language.English)
+
+func dollars(usd float64) string {
+	if usd <= -0.005 {
+		return "-" + dollars(-usd)
+	}
+	return english.Sprintf("$%.2f", max(usd, 0))
+}
+
+// amount never shows a part as the whole. parts is how many machines the sum has.
+func amount(a ledger.Amount, parts int) string {
+	switch a.Unknown {
+	case 0:
+		return dollars(a.USD)
+	case parts:
+		return "unknown"
+	}
+	return "at least " + dollars(a.USD)
+}
+
+func cost(t *ledger.Totals) string { return amount(t.Cost, t.Machines) }
+
+func wasted(t *ledger.Totals) string {
+	return amount(ledger.Amount{USD: t.Wasted.Sum(), Unknown: t.Cost.Unknown}, t.Machines)
+}
+
+func machines(n int) string {
+	if n == 1 {
+		return "1 machine"
+	}
+	return english.Sprintf("%d machines", n)
+}
+
+func hours(h float64) string { return english.Sprintf("%.1f", h) }
+
+func share(part, whole float64) float64 {
+	if whole <= 0 {
+		return 0
+	}
+	return 100 * part / whole
+}
+
+func percent(part, whole float64) string {
+	if s := share(part, whole); s > 0 && s < 0.5 {
+		return "under 1%"
+	}
+	return fmt.Sprintf("%.0f%%", share(part, whole))
+}
+
+const none = "-"
+
+func wait(t *ledger.Totals, quantile float64) string {
+	if d, known := t.Wait(quantile); known && d < time.Hour && d.Round(time.Second)%time.Minute != 0 {
+		return d.Round(time.Second).String()
+	} else if known {
+		return report.Span(d.Round(time.Second))
+	}
+	return none
+}
+
+func gpu(t *ledger.Totals) string {
+	if busy := t.GPUPercent(); busy != nil {
+		return fmt.Sprintf("%.0f%%", *busy)
+	}
+	return none
+}
+
+// Period is the range in words, with the last day that it includes.
+func Period(r ledger.Range) string {
+	const layout = "2 Jan 2006"
+	first, last := r.Since.Format(layout), r.Until.Add(-time.Nanosecond).Format(layout)
+	if first == last || !r.Until.After(r.Since) {
+		return first
+	}
+	return first + " to " + last
+}
+
+// Table has a row for each group, and the total.
+func Table(s *ledger.Summary, by ledger.Grouping) render.Table {
+	table := render.Table{Terse: true, Columns: []render.Column{
+		{Title: "Cost", Right: true}, {Title: "Wasted", Right: true}, {Title: "Machines", Right: true}, {Title: "Hours", Right: true},
+		{Title: "Wait", Right: true}, {Title: "GPU", Right: true}, {Title: string(by)},
+	}}
+	if s.Total.Machines == 0 {
+		return table
+	}
+	for _, t := range append(s.Rows(by), &s.Total) {
+		cells := []string{cost(t), wasted(t), english.Sprint(t.Machines), hours(t.Hours), wait(t, median), gpu(t), t.Key}
+		table.Rows = append(table.Rows, render.Row{Cells: cells})
+	}
+	return table
+}
+
+// Sentences say what the table has no column for.
+func Sentences(s *ledger.Summary) []string {
+	t := &s.Total
+	if t.Machines == 0 {
+		return []string{Period(s.Range) + " (UTC): the ledger has no machine."}
+	}
+	lines := []string{fmt.Sprintf("%s (UTC): %s, for %s.", Period(s.Range), cost(t), machines(t.Machines))}
+	if w := t.Wasted; t.Cost.Unknown < t.Machines {
+		lines = append(lines, fmt.Sprintf("Wasted: %s booting, %s idle, %s held, %s leaked.", dollars(w.Boot), dollars(w.Idle), dollars(w.Held), dollars(w.Leaked)))
+	}
+	if _, known := t.Wait(median); known {
+		lines = append(lines, fmt.Sprintf("Wait for a machine: %s at the median, %s at the 95th percentile.", wait(t, median), wait(t, tail)))
+	}
+	if t.Spot > 0 {
+		lines = append(lines, fmt.Sprintf("Saved by spot: %s. EC2 reclaimed %d of %s.", amount(t.SpotSaved, t.Spot), t.Reclaimed, machines(t.Spot)))
+	}
+	return append(lines, caveats(t)...)
+}
+
+// caveats say what the total leaves out, and how sure it is.
+func caveats(t *ledger.Totals) []string {
+	lines := []string{fmt.Sprintf("Not in the total: root disks, %s; public addresses, %s.", amount(t.Disk, t.Machines), amount(t.Address, t.Machines))}
+	if t.Estimated == 0 {
+		lines = append(lines, "None of the total is estimated.")
+	} else {
+		lines = append(lines, fmt.Sprintf("Estimated: %s (%s of the total), for %s still running or with no exact end.",
+			dollars(t.EstimatedUSD), percent(t.EstimatedUSD, t.Cost.USD), machines(t.Estimated)))
+	}
+	if t.Cost.Unknown > 0 {
+		lines = append(lines, "The price of "+machines(t.Cost.Unknown)+" is unknown, and in no sum.")
+	}
+	if t.WasteUnknown > 0 {
+		lines = append(lines, "Waste may be higher: not every job is known for "+machines(t.WasteUnknown)+".")
+	}
+	return lines
+}

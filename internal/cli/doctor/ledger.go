@@ -1,0 +1,45 @@
+package doctor
+
+import (
+	"context"
+	"time"
+
+	"github.com/runnerctl/runnerctl/internal/ledger"
+	"github.com/runnerctl/runnerctl/internal/report"
+)
+
+const ledgerTimeout = 30 * time.Second
+
+// Ledger checks that a ledger can be listed, written and read, and that a budget allows a launch. Either may be nil.
+func Ledger(ctx context.Context, book *ledger.Ledger, budget *ledger.Budget) []Check {
+	if book == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, ledgerTimeout)
+	defer cancel()
+	now := time.Now()
+	recent, err := book.Summarize(ctx, ledger.Range{Since: now.AddDate(0, 0, -1), Until: now}, now)
+	if err == nil {
+		err = book.Probe(ctx)
+	}
+	var checks []Check
+	switch {
+	case err != nil:
+		checks = append(checks, Failed.of("ledger", "%v", err))
+	case len(recent.Skipped) > 0:
+		checks = append(checks, Warning.of("ledger", "%s has %s that cannot be used; `runnerctl report` names them", book, report.Count(len(recent.Skipped), "object")))
+	default:
+		checks = append(checks, OK.of("ledger", "%s can be listed, written and read; it has %s of the last day", book, report.Count(recent.Total.Machines, "machine")))
+	}
+	if budget == nil {
+		return checks
+	}
+	if err != nil {
+		return append(checks, notReached("the ledger", "budget")...)
+	}
+	spent, err := budget.Check(ctx)
+	if err != nil {
+		return append(checks, Failed.of("budget", "%v", err))
+	}
+	return append(checks, OK.of("budget", "%s", spent))
+}

@@ -24,11 +24,19 @@ linters:
     # Imports point down, as docs/architecture.md draws them.
     depguard:
       rules:
+        controller:
+          files: ["**/internal/controller/*.go", "!$test"]
+          deny:
+            - pkg: github.com/runnerctl/runnerctl/cmd
+            - pkg: github.com/runnerctl/runnerctl/internal/cli
+            - pkg: github.com/runnerctl/runnerctl/internal/pool
+            - pkg: github.com/aws
         api:
           files: ["**/provision/*.go", "**/reconcile/*.go", "**/internal/ec2launch/*.go", "**/internal/ec2fleet/*.go", "!$test"]
           deny:
             - pkg: github.com/runnerctl/runnerctl/cmd
             - pkg: github.com/runnerctl/runnerctl/internal/cli
+            - pkg: github.com/runnerctl/runnerctl/internal/controller
             - pkg: github.com/runnerctl/runnerctl/provision$
             - pkg: github.com/runnerctl/runnerctl/reconcile
         launch:
@@ -36,6 +44,7 @@ linters:
           deny:
             - pkg: github.com/runnerctl/runnerctl/cmd
             - pkg: github.com/runnerctl/runnerctl/internal/cli
+            - pkg: github.com/runnerctl/runnerctl/internal/controller
             - pkg: github.com/runnerctl/runnerctl/provision$
             - pkg: github.com/runnerctl/runnerctl/reconcile
             - pkg: github.com/runnerctl/runnerctl/internal/ec2
@@ -47,6 +56,7 @@ linters:
           deny:
             - pkg: github.com/runnerctl/runnerctl/cmd
             - pkg: github.com/runnerctl/runnerctl/internal/cli
+            - pkg: github.com/runnerctl/runnerctl/internal/controller
             - pkg: github.com/runnerctl/runnerctl/provision$
             - pkg: github.com/runnerctl/runnerctl/reconcile
             - pkg: github.com/runnerctl/runnerctl/internal/ec2
@@ -59,6 +69,7 @@ linters:
           deny:
             - pkg: github.com/runnerctl/runnerctl/cmd
             - pkg: github.com/runnerctl/runnerctl/internal/cli
+            - pkg: github.com/runnerctl/runnerctl/internal/controller
             - pkg: github.com/runnerctl/runnerctl/provision$
             - pkg: github.com/runnerctl/runnerctl/reconcile
             - pkg: github.com/runnerctl/runnerctl/internal/ec2
@@ -72,12 +83,23 @@ linters:
           deny:
             - pkg: github.com/runnerctl/runnerctl/cmd
             - pkg: github.com/runnerctl/runnerctl/internal/cli
+            - pkg: github.com/runnerctl/runnerctl/internal/controller
             - pkg: github.com/runnerctl/runnerctl/provision$
             - pkg: github.com/runnerctl/runnerctl/reconcile
             - pkg: github.com/runnerctl/runnerctl/internal/ec2
             - pkg: github.com/runnerctl/runnerctl/internal/launch
             - pkg: github.com/runnerctl/runnerctl/internal/ending
             - pkg: github.com/runnerctl/runnerctl/internal/evidence
+        pool:
+          files: ["**/internal/pool/*.go", "!$test"]
+          list-mode: lax
+          allow: [github.com/runnerctl/runnerctl/internal/input, github.com/runnerctl/runnerctl/internal/report]
+          deny:
+            - pkg: github.com/runnerctl/runnerctl
+        scaleset:
+          files: ["**/internal/scaleset/*.go", "!$test"]
+          deny:
+            - pkg: github.com/runnerctl/runnerctl
     forbidigo:
       forbid:
         - pattern: \.(Terminate|TerminateInstances|Destroy)$

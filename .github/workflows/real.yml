@@ -1,16 +1,20 @@
 # Runs this commit against real AWS and GitHub, and checks what the sandbox only
 # assumes. It needs the set-up of docs/setup.md, a token that also has Actions:
-# write, and a quota of 4 vCPUs for on-demand G machines.
+# write, and a quota of 4 vCPUs for on-demand G machines. With ledger = true in
+# terraform/setup it checks the ledger too.
 #
-# It launches one g4dn.xlarge and three small machines, each with a deadline of at
-# most 50 minutes, so it costs under a dollar even if every step hangs. The job
-# "terminated" loses its machine on purpose, and is meant not to succeed.
+# It launches one g4dn.xlarge and five small machines, each with a deadline of at
+# most 50 minutes, so it costs under a dollar even if every step hangs. The jobs
+# "terminated" and "held" are meant not to succeed.
 name: Real AWS and GitHub
 
 on:
   workflow_dispatch:
     inputs:
       region: { type: string, default: us-east-1 }
+      shell:
+        description: Try runnerctl shell. It needs shell = true in terraform/setup, and the policy runnerctl-shell on the role runnerctl.
+        type: boolean
 
 permissions:
   contents: read
@@ -24,6 +28,7 @@ defaults:
 
 env:
   RUNNERCTL_SCHEDULER_ROLE: ${{ vars.RUNNERCTL_SCHEDULER_ROLE }}
+  RUNNERCTL_LEDGER: ${{ vars.RUNNERCTL_LEDGER }}
   RUNNERCTL_MAX_LIFETIME: 40m
 
 jobs:
@@ -233,6 +238,87 @@ jobs:
           sleep 60
           { aws scheduler get-schedule --name "$name" 2>&1 || true; } | grep -o ResourceNotFoundException
 
+  # It comes last, since its passes would mend the schedule that "endings" brings forward.
+  # The launch role lacks serve.json, so serve warns that it cannot tag a machine with its run.
+  serve:
+    needs: endings
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 35
+    env:
+      GH_TOKEN: ${{ secrets.RUNNERCTL_GITHUB_TOKEN }}
+      POOL: pool-${{ github.run_id }}
+      RUNNERCTL_CONFIG: |
+        pools:
+          pool-${{ github.run_id }}:
+            instance-type: t3.medium
+            max-machines: 1
+            max-lifetime: 30m
+            hold-on-failure: 15m
+            ${{ inputs.shell && 'instance-profile: runnerctl-machine' || '' }}
+    steps:
+      - *checkout
+      - *go
+      - *role
+      - uses: ./
+        with:
+          mode: list
+      - name: A scale set gets the jobs that were queued before it, and a second session has to wait
+        run: |
+          logged() { until jq -se "any(.[]; $2)" "$1" >/dev/null; do kill -0 "$first"; sleep 2; done; }
+          # Only this run knows the pool's name.
+          runnerctl serve --allow-public --json >first.log &
+          first=$!
+          logged first.log '.msg == "listening"'
+          runnerctl serve --allow-public --json >second.log &
+          second=$!
+          logged first.log '.msg == "job ended" and .job == "pooled" and .result == "succeeded"'
+          logged first.log '.msg == "machine ended" and .reason == "finished"'
+          logged first.log '.msg == "machine held"'
+          logged second.log '.msg == "waiting"'
+
+          kill -TERM "$first"
+          wait "$first"
+          first=$second
+          logged second.log '.msg == "listening"'
+          kill -TERM "$second"
+          wait "$second"
+      - id: held
+        name: A command that knows no scale set sees the failed job's machine as held
+        run: |
+          id=$(runnerctl list --json | jq -er '.machines[] | select(.label == env.POOL and .reason == "held") | .id')
+          echo "id=$id" >>"$GITHUB_OUTPUT"
+      - name: A shell opens in that job's folder, and passes on a command's status
+        if: ${{ inputs.shell }}
+        env:
+          ID: ${{ steps.held.outputs.id }}
+        run: |
+          runnerctl shell "$ID" -- cat evidence.txt | grep -x "$GITHUB_RUN_ID"
+          { runnerctl shell "$ID" -- 'exit 7' || echo "status $?"; } | grep -x 'status 7'
+      - name: The machine and the scale set can be removed
+        if: always()
+        run: |
+          cat ./*.log
+          runnerctl list --json | jq -r '.machines[] | select(.label == env.POOL) | .id' | xargs --no-run-if-empty runnerctl stop --force
+          runnerctl serve --remove "$POOL"
+
+  pooled:
+    needs: endings
+    if: ${{ !cancelled() }}
+    runs-on: pool-${{ github.run_id }}
+    timeout-minutes: 5
+    steps:
+      - run: date --date "$(<"$RUNNERCTL_DEADLINE_FILE")"
+
+  held:
+    needs: pooled
+    if: ${{ !cancelled() }}
+    runs-on: pool-${{ github.run_id }}
+    timeout-minutes: 5
+    continue-on-error: true
+    steps:
+      - run: echo "$GITHUB_RUN_ID" >evidence.txt; exit 1
+
   github:
     runs-on: ubuntu-24.04
     timeout-minutes: 10
@@ -274,7 +360,7 @@ jobs:
             jq -e '.jobs[] | select(.runner_name == env.RUNNER_NAME) | .id as $id | .check_run_url | endswith("/\($id)")'
 
   cleanup:
-    needs: [start, endings, terminator]
+    needs: [start, endings, terminator, serve]
     if: always()
     runs-on: ubuntu-24.04
     timeout-minutes: 20
@@ -293,3 +379,11 @@ jobs:
           force: true
       - name: The cleanup role is enough, and nothing is left
         run: runnerctl reconcile --fail-on-leak
+      - name: The ledger has all six machines, and the role cannot overwrite what is in it
+        if: ${{ !cancelled() && vars.RUNNERCTL_LEDGER != '' }}
+        run: |
+          runnerctl report --since 1d --json | tee /dev/stderr | jq -e '.total.machines >= 6 and .total.cost_usd > 0'
+          { aws s3 cp - "$RUNNERCTL_LEDGER/probe.json" <<<'{"schema":1}' 2>&1 || true; } | grep -o AccessDenied
+      - name: Cancel the jobs that would wait a day for a pool that nobody serves
+        if: ${{ always() && needs.serve.result != 'success' }}
+        run: gh run cancel "$GITHUB_RUN_ID"

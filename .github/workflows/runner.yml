@@ -20,8 +20,14 @@ on:
       idle-timeout: { type: string }
       scheduler-role: { type: string }
       retries: { type: string }
+      ledger: { type: string }
+      budget: { type: string }
       image: { type: string }
       disk-size: { type: string }
+      scratch: { type: string }
+      pull: { type: string }
+      usage: { type: string }
+      hold-on-failure: { type: string }
       subnet: { type: string }
       security-group: { type: string }
       instance-profile: { type: string }
@@ -114,8 +120,8 @@ jobs:
           RUNNERCTL_ACTION_INPUTS=$(jq '{
             mode: "start", "label": .["runner-label"],
             region, "instance-type", market, count, "capacity-timeout", "max-price", "max-lifetime", "idle-timeout",
-            "scheduler-role", retries, image, "disk-size", subnet, "security-group", "instance-profile",
-            "pre-runner-script", tags, engine, org, "runner-group", "app-id"
+            "scheduler-role", retries, ledger, budget, image, "disk-size", subnet, "security-group", "instance-profile",
+            scratch, pull, usage, "hold-on-failure", "pre-runner-script", tags, engine, org, "runner-group", "app-id"
           }' <<<"$INPUTS")
           export RUNNERCTL_ACTION_INPUTS
           exec "$BINARY" action

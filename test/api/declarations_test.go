@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"go/types"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -33,10 +34,10 @@ func declarations(pkg *types.Package, imports map[string]*types.Package) string 
 			}
 		case *types.TypeName:
 			if object.Exported() {
-				body.WriteString(typeDeclaration(name, types.Unalias(object.Type()).(*types.Named), qualifier))
+				body.WriteString(typeDeclaration(pkg, name, types.Unalias(object.Type()).(*types.Named), qualifier))
 			}
 		default:
-			if object.Exported() {
+			if object.Exported() && !needsInternal(pkg, object.Type()) {
 				body.WriteString(types.ObjectString(object, qualifier) + "\n")
 			}
 		}
@@ -48,12 +49,19 @@ func declarations(pkg *types.Package, imports map[string]*types.Package) string 
 	return head + "\n" + body.String()
 }
 
-func typeDeclaration(name string, named *types.Named, qualifier types.Qualifier) string {
+var internalName = regexp.MustCompile(module + `/internal/[\w/]+\.(\w+)`)
+
+// needsInternal reports whether the type names an internal one for which the package has no alias. No other module can use it.
+func needsInternal(pkg *types.Package, t types.Type) bool {
+	return slices.ContainsFunc(internalName.FindAllStringSubmatch(t.String(), -1), func(m []string) bool { return pkg.Scope().Lookup(m[1]) == nil })
+}
+
+func typeDeclaration(pkg *types.Package, name string, named *types.Named, qualifier types.Qualifier) string {
 	parameters := ""
 	for parameter := range named.TypeParams().TypeParams() {
 		parameters = "[" + parameter.String() + " " + types.TypeString(parameter.Constraint(), qualifier) + "]"
 	}
-	text := "type " + name + parameters + " " + underlying(named, qualifier) + "\n"
+	text := "type " + name + parameters + " " + underlying(pkg, named, qualifier) + "\n"
 	for method := range named.Methods() {
 		// No other module can name an internal type, so such a method is not for them.
 		if !method.Exported() || strings.Contains(method.Type().String(), module+"/internal/") {
@@ -68,7 +76,7 @@ func typeDeclaration(name string, named *types.Named, qualifier types.Qualifier)
 	return text
 }
 
-func underlying(named *types.Named, qualifier types.Qualifier) string {
+func underlying(pkg *types.Package, named *types.Named, qualifier types.Qualifier) string {
 	fields, isStruct := named.Underlying().(*types.Struct)
 	if !isStruct {
 		return types.TypeString(named.Underlying(), qualifier)
@@ -76,6 +84,7 @@ func underlying(named *types.Named, qualifier types.Qualifier) string {
 	text := "struct {\n"
 	for field := range fields.Fields() {
 		switch {
+		case needsInternal(pkg, field.Type()):
 		case field.Exported() && field.Embedded():
 			text += "\t" + types.TypeString(field.Type(), qualifier) + "\n"
 		case field.Exported():

@@ -38,7 +38,7 @@ func deadlineUnder(m *machine, fault string) {
 }
 
 func thrash(m *machine) string {
-	return "cat >/tmp/thrash.py <<'END'\n" + testdata(m.T, "thrash.py") + "END\n"
+	return "cat >/tmp/thrash.py <<'END'\n" + testdata(m.TB, "thrash.py") + "END\n"
 }
 
 func thrashInTheJob(m *machine) {

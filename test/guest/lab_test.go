@@ -26,9 +26,15 @@ var scenarios = []struct {
 	run  func(*machine)
 }{
 	{"the real runner goes the whole way from a cold boot", wholeWay},
+	{"a job fills striped local disks, and is held until the deadline", scratchPullUsageAndHold},
+	{"the image's own volume is used, and a container job sees it", volumeOfTheImage},
+	{"a disk, a pull and an nvidia-smi that fail stop no job", everyFeatureFails},
+	{"the real runner's cancelled job is not held", cancelledJobIsNotHeld},
 	{"the real runner reports a job cut at its deadline", deadlineWithSlowCleanup},
 	{"the real runner reports a shutdown", orderlyShutdown},
 	{"the real runner reports a full disk", fullDiskOnTheRealRunner},
+	{"the real runner takes a job on a machine that serve launched through Terraform", jobOfAPool("terraform")},
+	{"the real runner takes a job on a machine that serve launched through EC2", jobOfAPool("ec2")},
 	{"a long or heavy job is kept and a stalled one is ended", longHeavyThenStalled},
 	{"a killed or frozen guard comes back and keeps the deadline", killedGuard},
 	{"a bad GPU never takes a job", badGPU},
@@ -42,6 +48,8 @@ var scenarios = []struct {
 	{"a locked apt and a missing libicu do not stop the boot", lockedApt},
 	{"a machine that never gets a job ends when idle", neverAJob},
 	{"a hold outlasts the runner and the idle timeout", hold},
+	{"a failed job's machine stays for its hold and no longer", heldAfterAFailure},
+	{"a scratch disk that fails half way is undone", scratchIsUndone},
 	{"containers are under the cap and get the spot notice", containerJob},
 	{"a machine for many jobs ends when drained", manyJobsThenDrain},
 	{"a machine with no libicu and no mirror still registers", noMirror},
@@ -70,8 +78,7 @@ type lab struct {
 	turns      chan struct{} // one for each guest that may be busy at a time
 }
 
-// Scenarios mostly wait, so more of them run at once than -parallel would allow.
-func TestGuest(t *testing.T) {
+func newLab(t testing.TB) *lab {
 	img, err := buildImage()
 	if err != nil {
 		t.Fatal(err)
@@ -85,7 +92,12 @@ func TestGuest(t *testing.T) {
 	l.snapshot = snapshotOnce(t, img)
 	img.ownTime = img.accel == "tcg"
 	l.snapshotWithOwnTime = snapshotOnce(t, img)
+	return l
+}
 
+// Scenarios mostly wait, so more of them run at once than -parallel would allow.
+func TestGuest(t *testing.T) {
+	l := newLab(t)
 	var running sync.WaitGroup
 	guests := make(chan struct{}, *maxGuests)
 	for _, s := range scenarios {
@@ -109,7 +121,7 @@ func TestGuest(t *testing.T) {
 	t.Run("a kernel panic ends at the second boot", func(t *testing.T) { kernelPanic(l.newMachine(t)) })
 }
 
-func snapshotOnce(t *testing.T, img image) func() (snapshot, error) {
+func snapshotOnce(t testing.TB, img image) func() (snapshot, error) {
 	return sync.OnceValues(func() (snapshot, error) {
 		began := time.Now()
 		defer func() { t.Logf("a snapshot took %.0fs", time.Since(began).Seconds()) }()
@@ -125,7 +137,7 @@ func randomText(length int) string {
 	return base64.StdEncoding.EncodeToString(raw)[:length]
 }
 
-func testdata(t *testing.T, name string) string {
+func testdata(t testing.TB, name string) string {
 	t.Helper()
 	text, err := os.ReadFile("testdata/" + name)
 	if err != nil {

@@ -30,7 +30,7 @@ func longHeavyThenStalled(m *machine) {
 	standInGPUs(m, 3)
 	m.config.IdleTimeout = 20 * time.Second
 	m.config.StallTimeout = 25 * time.Second
-	m.queue(testdata(m.T, "jobs/heavy-then-stalled.sh"))
+	m.queue(testdata(m.TB, "jobs/heavy-then-stalled.sh"))
 	m.start()
 	m.waitTold("only-gpu")
 	m.stepAside()
@@ -43,9 +43,10 @@ func longHeavyThenStalled(m *machine) {
 
 func hold(m *machine) {
 	m.config.IdleTimeout = 15 * time.Second
-	m.config.StallTimeout = time.Hour // so that the machine is sent all that checks.py checks
+	// So that the machine is sent all that checks.py checks. A job that succeeds gets no hold from the second.
+	m.config.StallTimeout, m.config.HoldOnFailure = time.Hour, time.Hour
 	m.tag("hold-until", 30*time.Minute)
-	m.queue("cd /opt/runnerctl; python3 -B - <<'END'\n" + testdata(m.T, "checks.py") + "END")
+	m.queue("cd /opt/runnerctl; python3 -B - <<'END'\n" + testdata(m.TB, "checks.py") + "END")
 	m.start()
 	m.jobSucceeds()
 	m.stepAside()
@@ -53,7 +54,7 @@ func hold(m *machine) {
 }
 
 func extendedOnAFullDisk(m *machine) {
-	m.queue(testdata(m.T, "jobs/stop-file-on-full-disk.sh"))
+	m.queue(testdata(m.TB, "jobs/stop-file-on-full-disk.sh"))
 	m.start()
 	m.waitTold("full")
 	m.stepAside()
@@ -74,11 +75,12 @@ func manyJobsThenDrain(m *machine) {
 	m.registerItself()
 	m.runnerInImage()
 	m.config.User = "root"
+	m.config.Scratch = true
 	m.config.PreRunnerScript = "#!/bin/sh\r\ncat >/etc/prepared <<'EOF'\r\n# $HOME 'stays'\r\nEOF\r\n"
-	m.queue(`test "$(id -u)" = 0; grep -qxF "# \$HOME 'stays'" /etc/prepared; test ! -e /actions-runner/.credentials`)
+	m.queue(`test "$(id -u)" = 0; grep -qxF "# \$HOME 'stays'" /etc/prepared; test ! -e /actions-runner/.credentials; touch "$RUNNERCTL_SCRATCH_DIR/data"`)
 	m.queue(`tell second; until test -e "$RUNNERCTL_STOP_FILE"; do sleep 1; done; tell stop "$(<"$RUNNERCTL_STOP_FILE")"; await leave`)
 	m.start()
-	m.jobSucceeds()
+	m.wantIn("the job's log", m.jobSucceeds().text, "runnerctl: cannot use the local disks, so jobs run on the root disk: this instance type has none")
 	m.waitTold("second")
 	m.stepAside()
 
@@ -88,6 +90,14 @@ func manyJobsThenDrain(m *machine) {
 	m.release("leave")
 	m.waitFor("the second job's log", func() bool { return len(m.heard("log")) == 2 })
 	m.ends(console.ReasonDrain, m.heard("log")[1].at)
+	for _, job := range m.heard("log") {
+		if usage := m.usageIn(job.text); len(usage.GPUs) > 0 {
+			m.Errorf("a machine with no GPU reports %s", usage)
+		}
+	}
+	if n := strings.Count(m.text(), "runnerctl: usage "); n != 2 {
+		m.Errorf("the console has %d usage lines for two jobs", n)
+	}
 
 	r := m.config.Registration
 	token, arguments, _ := strings.Cut(m.waitTold("register").text, "\n")
@@ -131,7 +141,8 @@ mkdir -p externals/node20/bin; install /dev/stdin externals/node20/bin/node <<<'
 }
 
 func containerJob(m *machine) {
-	m.queue(testdata(m.T, "jobs/container.sh"))
+	m.config.HoldOnFailure = time.Hour // The job fails, but on a stop notice.
+	m.queue(testdata(m.TB, "jobs/container.sh"))
 	m.start()
 	m.waitTold("container")
 	m.change(func() { m.spotNotice = true })

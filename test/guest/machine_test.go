@@ -29,22 +29,23 @@ const (
 
 // machine is one scenario's guest. A scenario changes config and the mock, and then calls start.
 type machine struct {
-	*testing.T
+	testing.TB
 	*mock
 	*vm
 	lab      *lab
 	config   userdata.Config
 	secrets  []string
+	disks    []string                 // QEMU's arguments for them: see addDisk
 	snapshot func() (snapshot, error) // that start restores
 	// stepAside lets another guest start. A guest that is booting, or busy on
 	// purpose, keeps its turn; one that only waits gives it up.
 	stepAside func()
 }
 
-func (l *lab) newMachine(t *testing.T) *machine {
+func (l *lab) newMachine(t testing.TB) *machine {
 	l.turns <- struct{}{}
 	m := &machine{
-		T:        t,
+		TB:       t,
 		lab:      l,
 		snapshot: l.snapshot,
 		mock: &mock{
@@ -90,6 +91,10 @@ func (m *machine) startWith(userData []byte) {
 	m.Helper()
 	m.userData = userData
 	m.prepare = m.install("tell") + m.install("await") + m.prepare
+	if len(m.disks) > 0 { // QEMU cannot restore a guest that has an NVMe disk
+		m.startCold([]byte(stub))
+		return
+	}
 	saved, err := m.snapshot()
 	if err != nil {
 		m.Fatal(err)
@@ -101,14 +106,14 @@ func (m *machine) startWith(userData []byte) {
 
 // install returns a command that puts a script of testdata on the guest's PATH.
 func (m *machine) install(name string) string {
-	return "\ninstall /dev/stdin /usr/bin/" + name + " <<'END'\n" + testdata(m.T, name) + "END\n"
+	return "\ninstall /dev/stdin /usr/bin/" + name + " <<'END'\n" + testdata(m.TB, name) + "END\n"
 }
 
 // startCold boots a guest from nothing, so that cloud-init itself unpacks the user data.
 func (m *machine) startCold(userData []byte) {
 	m.Helper()
 	m.launch(func(ctx context.Context, dir string, server *httptest.Server) (*vm, error) {
-		return m.lab.boot(ctx, dir, server.Listener.Addr(), userData)
+		return m.lab.boot(ctx, dir, server.Listener.Addr(), userData, m.disks...)
 	})
 }
 

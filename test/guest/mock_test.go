@@ -15,6 +15,7 @@ const (
 	mockURL  = "http://" + mockHost
 
 	sessionToken = "imds-session"
+	instanceID   = "i-0123456789abcdef0"
 )
 
 // mock is all of one guest's world: instance metadata, the runner's download,
@@ -24,6 +25,7 @@ type mock struct {
 	prepare  string // runs as root before the user data, to make the image what a scenario needs
 	userData []byte
 	download http.HandlerFunc
+	registry http.Handler // of container images
 	github   http.Handler // for the real runner; the stand-in needs none
 
 	mu           sync.Mutex
@@ -95,6 +97,8 @@ func (m *mock) handler() http.Handler {
 	answer("GET /latest/meta-data/spot/instance-action", func(*http.Request) (string, bool) {
 		return fmt.Sprintf(`{"action": "terminate", "time": %q}`, time.Now().Add(2*time.Minute).UTC().Format(time.RFC3339)), m.spotNotice
 	})
+	answer("GET /latest/meta-data/instance-id", func(*http.Request) (string, bool) { return instanceID, true })
+	answer("GET /latest/meta-data/placement/region", func(*http.Request) (string, bool) { return "us-east-2", true })
 	answer("GET /lab/prepare", func(*http.Request) (string, bool) { return m.prepare + "\n", true })
 	answer("GET /lab/user-data", func(*http.Request) (string, bool) { return string(m.userData), true })
 	answer("GET /lab/time", func(*http.Request) (string, bool) {
@@ -115,6 +119,9 @@ func (m *mock) handler() http.Handler {
 		m.hear("download", r.RequestURI)
 		m.download(w, r)
 	})
+	if m.registry != nil {
+		mux.Handle("/v2/", m.registry)
+	}
 	if m.github != nil {
 		mux.Handle("/", m.github)
 	}

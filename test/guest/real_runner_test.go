@@ -17,7 +17,7 @@ echo ACTIONS_RUNNER_HOOK_JOB_STARTED=/opt/started.sh >>.env
 echo ACTIONS_RUNNER_HOOK_JOB_COMPLETED=/opt/completed.sh >>/etc/environment`
 
 func wholeWay(m *machine) {
-	w := newWorkflow(m, step{Run: testdata(m.T, "jobs/normal.sh")}, step{Run: `test "$PREPARED_BY" = image`})
+	w := newWorkflow(m, step{Run: testdata(m.TB, "jobs/normal.sh")}, step{Run: `test "$PREPARED_BY" = image`})
 	// The mock has no tags, like a machine launched with metadata tags off, so the deadline is the user data's.
 	w.runStartJob(m.startCold, imageHooks)
 	annotations, jobLog := w.report(sandbox.Success)

@@ -19,7 +19,7 @@ import (
 	tools "github.com/runnerctl/runnerctl/test/lab"
 )
 
-// The tests here only parse the machine's programs, which must never run outside a guest.
+// The guard and the boot must never run outside a guest, so the tests here only parse them.
 
 const sourceDir = "../../provision/guest/machine"
 
@@ -29,8 +29,13 @@ var features = []func(*userdata.Config){
 	func(c *userdata.Config) { c.StallTimeout = time.Hour },
 	func(c *userdata.Config) { c.SwapMiB = 1024 },
 	func(c *userdata.Config) { c.Proxy = mockURL },
+	func(c *userdata.Config) { c.Scratch = true },
+	func(c *userdata.Config) { c.Pull = "redis" },
+	func(c *userdata.Config) { c.NoUsage = false },
+	// No machine has both of the last two.
+	func(c *userdata.Config) { c.HoldOnFailure = time.Hour },
 	func(c *userdata.Config) {
-		c.JITConfig, c.Registration = "", &userdata.Registration{URL: mockURL, Token: "token"}
+		c.JITConfig, c.Registration, c.HoldOnFailure = "", &userdata.Registration{URL: mockURL, Token: "token"}, 0
 	},
 }
 
@@ -40,6 +45,7 @@ var shippedProgram = regexp.MustCompile(`(?s)cat >/opt/runnerctl/(\S+) <<'EOF'\n
 func ship(t *testing.T, dir string, bits int) {
 	t.Helper()
 	config := newConfig(strings.Repeat("0", 64))
+	config.JITConfig, config.NoUsage = "jit", true
 	for n, turnOn := range features {
 		if bits>>n&1 == 1 {
 			turnOn(&config)
@@ -57,7 +63,7 @@ func ship(t *testing.T, dir string, bits int) {
 	}
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -102,8 +108,11 @@ func withFunctionNamesOf(other, script string) string {
 }
 
 func TestMinifyingChangesNoProgram(t *testing.T) {
-	dir := t.TempDir()
-	ship(t, dir, 1<<len(features)-1)
+	dir, all := t.TempDir(), 1<<len(features)-1
+	// The hold's code is in the guard and the hooks, and the registration's is in boot.sh alone.
+	ship(t, dir, all>>1)
+	ship(t, dir+"/many", all)
+	check(t, os.Rename(dir+"/many/boot.sh", dir+"/boot.sh"))
 	if err := run(".", tools.Tool(t, "python"), "testdata/same_program.py", sourceDir, dir); err != nil {
 		t.Error(err)
 	}
@@ -138,4 +147,11 @@ func TestNoSetOfFeaturesLacksCodeThatItCalls(t *testing.T) {
 			t.Errorf("%s calls a function that it lacks: %s", boot, function)
 		}
 	}
+}
+
+// usage.py changes nothing, so it alone may run outside a guest.
+func TestUsageGivesAdviceOnlyWhereItsFiguresSupportIt(t *testing.T) {
+	dir := t.TempDir()
+	ship(t, dir, 1<<len(features)-1)
+	check(t, run(".", tools.Tool(t, "python"), "-B", "testdata/usage_checks.py", dir))
 }

@@ -32,13 +32,14 @@ type workflow struct {
 	train    *sandbox.Job
 	launched chan *sandbox.Instance
 	instance *sandbox.Instance
+	flags    []string // more of `runnerctl start`'s
 }
 
 func newWorkflow(m *machine, steps ...step) *workflow {
 	w := &workflow{machine: m, launched: make(chan *sandbox.Instance, 1)}
 	archive := m.lab.realRunner()
 	m.download = func(out http.ResponseWriter, _ *http.Request) { _, _ = out.Write(archive) }
-	w.world = sandboxtest.Listen(m.T, sandbox.Options{
+	w.world = sandboxtest.Listen(m.TB, sandbox.Options{
 		ServerURL: mockURL,
 		Release:   sandbox.Release{Version: tools.RunnerVersion, URL: m.config.Download.URL, SHA256: fmt.Sprintf("%x", sha256.Sum256(archive))},
 		Boot: func(i *sandbox.Instance) sandbox.Boot {
@@ -61,7 +62,7 @@ func newWorkflow(m *machine, steps ...step) *workflow {
 }
 
 func (w *workflow) runnerctl(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(w.Context(), tools.Binary(w.T), args...)
+	cmd := exec.CommandContext(w.Context(), tools.Binary(w.TB), args...)
 	cmd.Env = append(w.world.Env(), "HOME="+w.TempDir())
 	return cmd
 }
@@ -75,6 +76,7 @@ func (w *workflow) runStartJob(boot func(userData []byte), preRunnerScript ...st
 	job := w.run.Job("start")
 	start := w.runnerctl("start", "--engine", "ec2", "--label", "gpu", "--retries", "1", "--skip-gpu-check", "--boot-timeout", "30m",
 		"--pre-runner-script", strings.Join(append(preRunnerScript, waitForSlowWorker), "\n"))
+	start.Args = append(start.Args, w.flags...)
 	start.Env = slices.Concat(start.Env, w.run.Env(), []string{"RUNNER_NAME=" + job.RunnerName()})
 	var output bytes.Buffer
 	start.Stdout, start.Stderr = &output, &output
@@ -104,7 +106,7 @@ func (w *workflow) runStartJob(boot func(userData []byte), preRunnerScript ...st
 func (w *workflow) reachDeadline(guestNow string) {
 	w.Helper()
 	now, err := time.Parse(time.RFC3339, strings.TrimSpace(guestNow))
-	check(w.T, err)
+	check(w.TB, err)
 	w.tag("deadline", time.Until(now))
 	w.instance.SetTag("runnerctl:deadline", time.Now().UTC().Format(time.RFC3339))
 }

@@ -40,7 +40,7 @@ func (s store) standIn(name string, files map[string]string, env ...string) stri
 	return "localhost/" + name
 }
 
-func TestTheImageRunsTheDemoWithoutRoot(t *testing.T) {
+func TestTheImageRunsTheDemoAndServeWithoutRoot(t *testing.T) {
 	s := store{t, t.TempDir()}
 	shell, loader := map[string]string{"/bin/sh": lookPath(t, "sh")}, map[string]string{}
 	for _, library := range regexp.MustCompile(`/\S+`).FindAllString(run(t, "", nil, "ldd", shell["/bin/sh"]), -1) {
@@ -69,4 +69,5 @@ func TestTheImageRunsTheDemoWithoutRoot(t *testing.T) {
 	wantText(t, s.buildah("run", container, "--", entrypoint, "version"), "runnerctl v1.3.0 ("+newCommit+")")
 	wantText(t, s.buildah("run", container, "--", "terraform", "version"), "Terraform v")
 	wantDemo(t, s.buildah("run", container, "--", entrypoint, "demo"))
+	wantServe(t, s, container)
 }

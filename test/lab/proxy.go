@@ -26,6 +26,7 @@ type Call struct {
 	Region  string
 	Action  string     // "RunInstances"; for a REST API that we do not know, "GET /path"
 	Params  url.Values // of a query API: EC2, IAM, STS
+	Header  http.Header
 	Body    []byte
 	Agent   string // the User-Agent, which tells Terraform's calls from runnerctl's
 }
@@ -160,7 +161,7 @@ func ReadCall(r *http.Request) (Call, error) {
 		return Call{}, err
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	call := Call{Time: time.Now(), Body: body, Agent: r.UserAgent()}
+	call := Call{Time: time.Now(), Header: r.Header.Clone(), Body: body, Agent: r.UserAgent()}
 	if scope := credentialScope.FindStringSubmatch(r.Header.Get("Authorization")); scope != nil {
 		call.Region, call.Service = scope[1], scope[2]
 	}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -39,10 +38,10 @@ func Tool(t testing.TB, name string) string {
 }
 
 // Root returns the top of the repository.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
-}
+func Root() string { return root }
+
+// Go runs a package's tests in its folder, and each of the lab's packages is in test/.
+var root, _ = filepath.Abs("../..")
 
 // Binary returns the path of runnerctl, built from the working tree.
 func Binary(t testing.TB) string {

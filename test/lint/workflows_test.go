@@ -13,11 +13,12 @@ import (
 	"github.com/runnerctl/runnerctl/test/lab"
 )
 
-var kubernetesManifest = regexp.MustCompile(`(?m)^apiVersion:`)
+// otherYAML matches a Kubernetes manifest and a pools file.
+var otherYAML = regexp.MustCompile(`(?m)^(apiVersion|pools):`)
 
 func isWorkflow(name, text string) bool {
 	return (strings.HasPrefix(name, "examples/") || strings.HasPrefix(name, ".github/workflows/")) &&
-		(path.Ext(name) == ".yml" || path.Ext(name) == ".yaml") && !kubernetesManifest.MatchString(text)
+		(path.Ext(name) == ".yml" || path.Ext(name) == ".yaml") && !otherYAML.MatchString(text)
 }
 
 // actionlint checks workflows, given by path, in a project of their own. There
@@ -28,6 +29,7 @@ func actionlint(t *testing.T, workflows map[string]string) (string, error) {
 	// It knows a project by these two directories.
 	write(t, project, ".git/HEAD", "")
 	write(t, project, ".github/workflows/.keep", "")
+	write(t, project, ".github/actionlint.yaml", "self-hosted-runner:\n  labels: [gpu]\n") // the examples' pool
 	write(t, project, "action.yml", read(t, "action.yml"))
 
 	args := []string{"-shellcheck", lab.Tool(t, "shellcheck"), "-pyflakes", ""}

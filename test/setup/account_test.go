@@ -19,11 +19,13 @@ func TestOneApplyTakesAnEmptyAccountToAFirstMachine(t *testing.T) {
 	out, err := m.apply(`
 		repositories = ["*/*"]
 		regions      = ["us-east-1a"]
-		adopt        = ["all"]`)
+		adopt        = ["all"]
+		ledger_bucket = "s3://acme-ledger"
+		ledger_days   = 7`)
 	if err == nil || len(m.Calls("CreateRole")) > 0 {
 		t.Fatalf("bad variables were applied:\n%s", out)
 	}
-	wantText(t, out, "Name each repository", "Name one region", "Give cml")
+	wantText(t, out, "Name each repository", "Name one region", "Give cml", "without s3://", "at least 32")
 
 	_, err = m.applyByScript(`
 		repositories = ["Acme/ml"]
@@ -52,6 +54,10 @@ func TestOneApplyTakesAnEmptyAccountToAFirstMachine(t *testing.T) {
 		if name := call.Params.Get("PolicyName"); !slices.Contains([]string{"launch", "cleanup", "scheduler"}, name) {
 			t.Errorf("the policy %s was not asked for", name)
 		}
+	}
+
+	if n := len(m.Calls("CreateInstanceProfile", "CreatePolicy", "PUT /runnerctl-ledger-"+m.Account)); n > 0 || strings.Contains(m.output("github_commands"), "LEDGER") {
+		t.Errorf("%d calls made a profile, a policy or a bucket, or a ledger is set, although none was asked for", n)
 	}
 
 	roles := "arn:aws:iam::" + m.Account + ":role/runnerctl"

@@ -34,7 +34,7 @@ func (o *oneOrMore) UnmarshalJSON(data []byte) error {
 type statement struct {
 	Sid, Effect      string
 	Action, Resource oneOrMore
-	Principal        struct{ Federated, Service string }
+	Principal        struct{ AWS, Federated, Service string }
 	Condition        map[string]map[string]oneOrMore // by operator, then key
 
 	policy string
@@ -43,12 +43,25 @@ type statement struct {
 // A role is all the statements that apply to an identity.
 type role []statement
 
-// parsePolicy fails on whatever part of IAM's language allows does not know.
+// denials are the policy of a bucket or a secret, which holds whatever a role allows.
+type denials []statement
+
 func parsePolicy(t *testing.T, name, text string) role {
+	t.Helper()
+	return parseStatements(t, name, text, "Allow")
+}
+
+func parseDenials(t *testing.T, name, text string) denials {
+	t.Helper()
+	return parseStatements(t, name, text, "Deny")
+}
+
+// parseStatements fails on whatever part of IAM's language is not evaluated here.
+func parseStatements(t *testing.T, name, text, effect string) []statement {
 	t.Helper()
 	var document struct {
 		Version   string
-		Statement role
+		Statement []statement
 	}
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.DisallowUnknownFields()
@@ -57,7 +70,7 @@ func parsePolicy(t *testing.T, name, text string) role {
 	}
 	for i, s := range document.Statement {
 		document.Statement[i].policy = name
-		if s.Effect != "Allow" {
+		if s.Effect != effect {
 			t.Fatalf("%s: the effect %q is not evaluated", name, s.Effect)
 		}
 		for operator := range s.Condition {
@@ -73,7 +86,8 @@ var operators = map[string]func(wanted, got []string) bool{
 	"StringEquals": func(wanted, got []string) bool { return len(got) == 1 && slices.Contains(wanted, got[0]) },
 	"StringLike":   func(wanted, got []string) bool { return len(got) == 1 && firstMatch(wanted, got[0]) != "" },
 	"Null":         func(wanted, got []string) bool { return wanted[0] == fmt.Sprint(len(got) == 0) },
-	// As in IAM, this holds where there are no values at all.
+	// As in IAM, these hold where there are no values at all.
+	"StringNotEquals": func(wanted, got []string) bool { return len(got) == 0 || !slices.Contains(wanted, got[0]) },
 	"ForAllValues:StringEquals": func(wanted, got []string) bool {
 		return !slices.ContainsFunc(got, func(value string) bool { return !slices.Contains(wanted, value) })
 	},
@@ -88,21 +102,32 @@ func firstMatch(patterns []string, text string) string {
 	return ""
 }
 
-func (s statement) allows(r request) bool {
+func (s statement) conditionHolds(context conditionKeys) bool {
 	for operator, keys := range s.Condition {
 		for key, wanted := range keys {
-			if !operators[operator](wanted, r.context[key]) {
+			if !operators[operator](wanted, context[key]) {
 				return false
 			}
 		}
 	}
+	return true
+}
+
+func (s statement) allows(r request) bool {
 	// An action is compared whole, so that a wildcard shows up as a grant that nothing uses.
 	isTrust := s.Resource == nil
-	return slices.Contains(s.Action, r.action) && (isTrust || firstMatch(s.Resource, r.resource) != "")
+	return s.conditionHolds(r.context) && slices.Contains(s.Action, r.action) && (isTrust || firstMatch(s.Resource, r.resource) != "")
 }
 
 func (ro role) allows(r request) bool {
 	return slices.ContainsFunc(ro, func(s statement) bool { return s.allows(r) })
+}
+
+func (d denials) deny(roleARN, action, resource string) bool {
+	return slices.ContainsFunc(d, func(s statement) bool {
+		return s.Principal.AWS == "*" && s.conditionHolds(conditionKeys{"aws:PrincipalArn": {roleARN}}) &&
+			firstMatch(s.Action, action) != "" && firstMatch(s.Resource, resource) != ""
+	})
 }
 
 // unused lists each action on a resource, and each tag key, that the role is

@@ -47,7 +47,7 @@ func run(t *testing.T, dir string, env []string, args ...string) string {
 	return out
 }
 
-// module is a copy of terraform/setup, initialised, and the account that it is for.
+// module is a configuration, and the account that it is for.
 type module struct {
 	*lab.AWS
 	t         *testing.T
@@ -55,10 +55,18 @@ type module struct {
 	env       []string
 }
 
-func newModule(t *testing.T, tool string, regions ...string) module {
+func emptyModule(t *testing.T, tool string, regions ...string) module {
 	t.Helper()
 	m := module{AWS: lab.NewAWS(t, regions...), t: t, tool: lab.Tool(t, tool), dir: t.TempDir()}
-	m.env = append(lab.Env(t), m.Env()...)
+	// For a bucket's tags the provider puts the account before the endpoint's host. Through a proxy, that name needs no look-up.
+	m.env = slices.Concat(lab.Env(t), m.Env(), []string{"HTTP_PROXY=" + m.URL})
+	return m
+}
+
+// newModule is a copy of terraform/setup, initialised.
+func newModule(t *testing.T, tool string, regions ...string) module {
+	t.Helper()
+	m := emptyModule(t, tool, regions...)
 	check(t, os.CopyFS(m.dir, os.DirFS(filepath.Join(lab.Root(), "terraform", "setup"))))
 	run(t, m.dir, m.env, m.tool, "init", "-no-color")
 	return m

@@ -32,13 +32,18 @@ func TestTheRolesAllowWhatRunnerctlAsksAndNoMore(t *testing.T) {
 			instance_role_arns   = [%q]
 			kms_key_arns         = [%q]
 			grant_keys_to_spot   = false
+			shell                = true
+			ledger               = true
+			ledger_bucket        = "acme-ledger"
 			adopt                = ["cml", "ec2-gha", %q]`, *vpc.Vpc.VpcId, instanceRole, diskKey, adoptedTag))
 		applied <- err
 	}()
 	toClean := cleaning(t, nil).recorded()
 	toAdopt := adopting(t, nil).recorded()
 	toLaunch := slices.Concat(launching(t, nil).recorded(), requestsOfLateTags(t), requestsOfTerraform(t))
+	toRecord, toEnter := requestsOfLedger(t), requestsOfShell(t)
 	check(t, <-applied)
+	toLaunch = append(toLaunch, passRole(m.output("machine_role_arn"), "ec2"))
 
 	if n := len(m.Calls("CreateOpenIDConnectProvider")); n != 1 {
 		t.Errorf("the module made %d providers beside the account's", n-1)
@@ -56,17 +61,23 @@ func TestTheRolesAllowWhatRunnerctlAsksAndNoMore(t *testing.T) {
 	m.wantTrust("runnerctl-cleanup", map[string]bool{"repo:acme@12/ml@34:ref:refs/heads/main": true})
 
 	for name, requests := range map[string][]request{
-		"runnerctl":           slices.Concat(toLaunch, toClean),
-		"runnerctl-cleanup":   slices.Concat(toClean, toAdopt),
+		"runnerctl":           slices.Concat(toLaunch, toClean, toRecord),
+		"runnerctl-cleanup":   slices.Concat(toClean, toAdopt, toRecord),
 		"runnerctl-scheduler": requestsOfSchedules(t),
 	} {
-		ro := m.role(name)
-		wantAllowed(t, name, ro, requests)
-		for _, grant := range ro.unused(requests) {
-			t.Errorf("%s never uses %s", name, grant)
-		}
+		wantExactly(t, name, m.role(name), requests)
 	}
 	wantRefusals(t, m)
+	wantShell(t, m, toEnter)
+	wantLedger(t, m)
+}
+
+func wantExactly(t *testing.T, name string, ro role, requests []request) {
+	t.Helper()
+	wantAllowed(t, name, ro, requests)
+	for _, grant := range ro.unused(requests) {
+		t.Errorf("%s never uses %s", name, grant)
+	}
 }
 
 func wantAllowed(t *testing.T, name string, ro role, requests []request) {
@@ -81,13 +92,15 @@ func wantAllowed(t *testing.T, name string, ro role, requests []request) {
 	}
 }
 
-func wantRefusals(t *testing.T, m module) {
+func with(r request, key string, values ...string) request {
+	r.context[key] = values
+	return r
+}
+
+// refusedToAll is what no role of ours may do.
+func refusedToAll() map[string]request {
 	ours, theirs := sandbox.Tags{"runnerctl:schema": "1"}, sandbox.Tags{"Name": "inference-prod", "Id": "7"}
-	with := func(r request, key string, values ...string) request {
-		r.context[key] = values
-		return r
-	}
-	refused := map[string]request{
+	return map[string]request{
 		"end another's instance":            onInstance("ec2:TerminateInstances", theirs),
 		"end a machine of a later format":   onInstance("ec2:TerminateInstances", sandbox.Tags{"runnerctl:schema": "2"}),
 		"read another's user data":          onInstance("ec2:DescribeInstanceAttribute", theirs),
@@ -105,18 +118,32 @@ func wantRefusals(t *testing.T, m module) {
 		"read any parameter":                {"ssm:GetParameter", arn("ssm", "parameter/prod/password"), nil},
 		"remove another's schedule":         {"scheduler:DeleteSchedule", arn("scheduler", "schedule/default/backup"), nil},
 		"use the key directly":              {"kms:Decrypt", diskKey, nil},
+		"read a secret":                     {"secretsmanager:GetSecretValue", arn("secretsmanager", "secret:runnerctl-serve/github-AbCdEf"), nil},
+		"open a shell":                      onTarget("ssm:StartSession", ours),
+		"delete from the ledger":            {"s3:DeleteObject", ledgerObject, nil},
+		"write beside the ledger":           addObject(ledgerBucket + "/ledger-2/entry.json"),
+		"overwrite an entry":                {"s3:PutObject", ledgerObject, nil},
 	}
-	refuse := func(name string) {
-		for what, r := range refused {
-			if m.role(name).allows(r) {
-				t.Errorf("%s may %s", name, what)
-			}
+}
+
+func wantRefused(t *testing.T, name string, ro role, refused map[string]request) {
+	t.Helper()
+	for what, r := range refused {
+		if ro.allows(r) {
+			t.Errorf("%s may %s", name, what)
 		}
 	}
+}
+
+func wantRefusals(t *testing.T, m module) {
+	ours, refused := sandbox.Tags{"runnerctl:schema": "1"}, refusedToAll()
+	refuse := func(name string) { wantRefused(t, name, m.role(name), refused) }
 	refuse("runnerctl")
 	refused["launch"] = with(onInstance("ec2:RunInstances", nil), "aws:RequestTag/runnerctl:schema", "1")
 	refused["move a deadline"] = with(onInstance("ec2:CreateTags", ours), "aws:TagKeys", "runnerctl:deadline")
 	refused["read a machine's user data"] = onInstance("ec2:DescribeInstanceAttribute", ours)
 	refuse("runnerctl-cleanup")
+	refused["write to the ledger"] = addObject(ledgerObject)
 	refuse("runnerctl-scheduler")
+	refuse("runnerctl-machine")
 }

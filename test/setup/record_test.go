@@ -21,6 +21,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/sandbox/s3"
 	"github.com/runnerctl/runnerctl/terraform"
 	"github.com/runnerctl/runnerctl/test/lab"
 )
@@ -46,7 +47,7 @@ func newRecorder(t *testing.T, enforced role) *recorder {
 	t.Cleanup(r.Close)
 	target, err := url.Parse(r.AWSURL())
 	check(t, err)
-	onward := httputil.NewSingleHostReverseProxy(target)
+	onward, bucket := httputil.NewSingleHostReverseProxy(target), s3.New(s3.Options{})
 
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		call, err := lab.ReadCall(req)
@@ -56,6 +57,10 @@ func newRecorder(t *testing.T, enforced role) *recorder {
 		if refused, ok := r.authorize(call, path.Base(req.URL.Path)); !ok {
 			w.Header().Set("Date", r.Now().UTC().Format(http.TimeFormat))
 			deny(w, call, refused)
+			return
+		}
+		if call.Service == "s3" {
+			bucket.ServeHTTP(w, req)
 			return
 		}
 		onward.ServeHTTP(w, req)
@@ -148,8 +153,13 @@ func adopting(t *testing.T, enforced role) *recorder {
 	return r
 }
 
-func cleaning(t *testing.T, enforced role) *recorder {
-	r := newRecorder(t, enforced)
+// leaks are machines that give a pass a reason for each call that it can make.
+type leaks struct {
+	overdue, idle *sandbox.Instance
+	wanted        []*sandbox.Instance
+}
+
+func addLeaks(r *recorder) leaks {
 	overdue := r.AddMachine(sandbox.MachineSpec{Deadline: -time.Hour, Age: 8 * time.Hour})
 	overdue.AddSchedule(overdue.Runner().Name, r.Now().Add(time.Hour))
 	idle := r.AddMachine(sandbox.MachineSpec{Market: sandbox.Spot})
@@ -161,12 +171,18 @@ func cleaning(t *testing.T, enforced role) *recorder {
 	run := r.AddRun(sandbox.RunSpec{})
 	awaited := r.AddMachine(sandbox.MachineSpec{Run: run})
 	run.AddJob(sandbox.JobSpec{Labels: []string{awaited.Tag(cloud.TagLabel)}})
+	return leaks{overdue, idle, []*sandbox.Instance{working, extended, awaited}}
+}
+
+func cleaning(t *testing.T, enforced role) *recorder {
+	r := newRecorder(t, enforced)
+	fleet := addLeaks(r)
 	r.runnerctl("list", "--region", "all")
 	r.runnerctl("reconcile", "--min-cpu", "3", "--min-cpu-for", "1h")
-	r.runnerctl("why", idle.ID)
-	r.runnerctl("stop", idle.ID)
-	r.wantEnded(true, overdue, idle)
-	r.wantEnded(false, working, extended, awaited)
+	r.runnerctl("why", fleet.idle.ID)
+	r.runnerctl("stop", fleet.idle.ID)
+	r.wantEnded(true, fleet.overdue, fleet.idle)
+	r.wantEnded(false, fleet.wanted...)
 	return r
 }
 

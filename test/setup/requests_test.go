@@ -36,7 +36,20 @@ func requestsOf(call lab.Call, schedule string, tagsOf func(instanceID string) s
 	}
 	_ = json.Unmarshal(call.Body, &body) // only some services speak JSON
 
+	if call.Service == "s3" {
+		return []request{s3Request(call)}
+	}
 	switch action {
+	case "ssm:StartSession", "ssm:GetConnectionStatus":
+		var session struct{ Target, DocumentName string }
+		_ = json.Unmarshal(call.Body, &session) // the sandbox refuses what is not JSON
+		requests := []request{onTarget(action, tagsOf(session.Target))}
+		if session.DocumentName != "" {
+			requests = append(requests, request{action, "arn:aws:ssm:us-east-1::document/" + session.DocumentName, nil})
+		}
+		return requests
+	case "ssm:TerminateSession":
+		return []request{onSession(action, "${aws:userid}")}
 	case "sts:GetCallerIdentity": // it needs no permission
 		return nil
 	case "ec2:RunInstances":

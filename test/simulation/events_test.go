@@ -35,14 +35,19 @@ var events = []event{
 	})},
 	{"queued jobs start", 2, always((*sim).dispatch)},
 	{"a job succeeds", 4, toJob(func(_ *sim, j *job) { j.Finish(sandbox.Success) })},
-	{"a job exits 75", 3, toJob(func(_ *sim, j *job) { j.Finish(sandbox.Failure, sandbox.ExitCode(75)) })},
+	{"a job exits 75", 3, toJob(func(_ *sim, j *job) {
+		j.leftOnNotice = true
+		j.Finish(sandbox.Failure, sandbox.ExitCode(75))
+	})},
 	{"a job exits 75 through exec", 1, toJob(func(_ *sim, j *job) {
+		j.leftOnNotice = true
 		j.on.WriteConsole("runnerctl: resume\n")
 		j.Report(failedStep(sandbox.Annotation{Level: "notice", Message: sandbox.AskedToBeResumed}))
 	})},
 	{"a job leaves on a spot notice", 1, toMachine(atWork, func(_ *sim, m *machine) {
+		m.working().leftOnNotice = true
 		m.working().Report(failedStep(sandbox.Annotation{Level: "notice", Message: "EC2 gave notice that it takes this spot machine back."}))
-		m.PowerOff("runnerctl: spot-notice\nrunnerctl: ended reason=runner-exit\n")
+		m.GuardPowersOff("spot-notice", "ended reason=runner-exit")
 	})},
 	{"a worker is killed", 1, toJob(func(_ *sim, j *job) { j.Report(sandbox.Report{Conclusion: sandbox.Failure}) })},
 	{"a job times out", 1, toJob(func(_ *sim, j *job) {
@@ -91,7 +96,7 @@ var events = []event{
 		})},
 	{"a guard powers off", 1, toMachine(
 		func(m *machine) bool { return m.ours() && m.alive() && len(m.jobs) == 0 },
-		func(_ *sim, m *machine) { m.PowerOff("runnerctl: ended reason=idle\n") })},
+		func(_ *sim, m *machine) { m.GuardPowersOff("ended reason=idle") })},
 	{"stop --force", 2, toMachine(atWork, func(s *sim, m *machine) {
 		m.failJobsWith(onPurpose)
 		m.SetTag(cloud.TagEnded, ending.Stop)

@@ -13,6 +13,7 @@ type invariant string
 const (
 	workIsSafe      invariant = "no working job is ended"
 	wantedIsKept    invariant = "a held, booting, claimed or awaited machine is kept"
+	failureIsHeld   invariant = "a failed job's machine is kept for its hold"
 	waitsRunOut     invariant = "no wait is cut short"
 	reasonsAreTrue  invariant = "a verdict's reason is true"
 	foreignIsLeft   invariant = "nothing foreign is touched"
@@ -78,8 +79,11 @@ const (
 	namedUnknown   situation = "excluded: stop ended a machine that it was given by id or label, while GitHub could not be asked"
 	unseenRollback situation = "excluded: a failed start ended a machine that it had never seen online, while GitHub could not be asked"
 	unreadHold     situation = "excluded: a stop by label or a failed start ended a held machine, whose tags EC2 would not show"
+	unseenFailure  situation = "excluded: a hold was for a job of a deleted run, of a repository that is not searched, or beyond the first page of finished runs"
+	lateFailedJob  situation = "excluded: a job that had just arrived, or whose runner was dead, failed within 30 s of the end of a machine with a hold"
 	lateFailure    situation = "excluded: a job failed by itself within a minute of its deadline, or after it"
-	stoppedTillDue situation = "excluded: somebody stopped a machine, and its schedule ended it before any pass did"
+	stoppedTillDue situation = "excluded: somebody stopped a machine, and it reached its deadline before any pass had recorded that"
+	silentUnseen   situation = "excluded: somebody ended a machine whose runner said nothing, and only the ledger remembers it"
 	twoChanges     situation = "excluded: a hold or an extension ran beside another, or while the machine's schedule was being made"
 	stuckOnline    situation = "excluded: busy was stuck on an online runner not known to be spent, which lasts until its deadline"
 )
@@ -95,6 +99,7 @@ var expected = slices.Concat(eventNames(), weatherNames(), []situation{
 	"verdict: keep held", "verdict: keep unknown", "verdict: keep booting", "verdict: keep awaited", "verdict: keep unmatched",
 	"verdict: keep working", "verdict: mark idle", "verdict: mark offline", "verdict: mark orphaned",
 	"kept: a job whose runner showed idle", "kept: a job whose runner showed offline", "kept: a job of another run",
+	"kept: a failed job's machine", "ended: after the hold for a failure",
 	"pass: dry", "pass: beside another", "pass: killed", "pass: over a crowd",
 	"race: a job reached a machine as it was ended", "race: GitHub refused a removal", "race: a page shifted",
 	"race: a run changed lists", "race: a deadline moved as its schedule was made", "schedule: written",

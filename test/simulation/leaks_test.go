@@ -25,6 +25,7 @@ const tagsLast = 19 * time.Minute
 //	offline                                           5 minutes; 15 if it shows busy
 //	idle                                              15 minutes
 //	an organization's shared machine                  three times as long, and 15 minutes if orphaned
+//	held after a failure                              two minutes after the hold
 //	a lost job that has retries left                  at once
 //	the registration of a terminated machine          at once
 //	a registration whose machine EC2 has forgotten    at an hour old; a day for an organization
@@ -98,6 +99,8 @@ func (s *sim) bound(m *machine) (time.Duration, bool) {
 		return 0, true
 	case m.heldTil.After(s.now()) || len(m.jobs) > 0:
 		return 0, false
+	case s.heldAfterFailure(m, -rounding):
+		return max(m.failureHoldEnd().Sub(s.now()), 0) + 2*time.Minute, m.lastJob.run == m.run && !m.run.deleted
 	case m.State() == sandbox.Stopped:
 		return 0, m.ours()
 	case m.adopted && l == looksGone && !m.retired:
@@ -114,6 +117,9 @@ func (s *sim) bound(m *machine) (time.Duration, bool) {
 	}
 	if m.adopted && l == looksGone && len(s.opts.Scopes) > 1 {
 		return 3 * offlineTimeout, true // nothing shows any longer that it was not the organization's
+	}
+	if m.worksUnseen() && l != looksIdle {
+		return max(m.wait(l), m.holdOnFailure), true // its job may have failed out of sight
 	}
 	return m.wait(l), true
 }

@@ -46,6 +46,7 @@ type machine struct {
 	changedBy   *process // the real hold, extend or drain that last changed it
 	everyJob    []*job
 
+	holdOnFailure     time.Duration
 	created, visible  time.Time
 	deadline, heldTil time.Time
 	reprieved         time.Time // by the latest hold or extension
@@ -165,7 +166,7 @@ func (s *sim) launch(l launch) *machine {
 	m := &machine{launch: l, bootTimeout: bootTimeout}
 	spec := sandbox.MachineSpec{
 		// Decoding EC2's XML is the largest cost of a history, so tags that repeat a default are left out.
-		Tags: sandbox.Tags{"Name": "", cloud.TagBootTimeout: "", cloud.TagIdleTimeout: ""}, Market: unpriced,
+		Tags: sandbox.Tags{"Name": "", cloud.TagBootTimeout: "", cloud.TagIdleTimeout: ""}, Market: cmp.Or(s.market, unpriced),
 		Scope: l.scope, Label: l.label, Many: l.many, Shared: l.shared, Region: oneOf(s.dice, s.opts.Regions...),
 		Age: time.Nanosecond, Runner: sandbox.RunnerNeverOnline, Deadline: oneOf(s.dice, 20*time.Minute, time.Hour, 12*time.Hour, 12*time.Hour),
 	}
@@ -177,6 +178,9 @@ func (s *sim) launch(l launch) *machine {
 		if l.run.knowsStart {
 			spec.StartJob = l.run.Job("start")
 		}
+	}
+	if !l.many && s.holdOnFailure > 0 {
+		m.holdOnFailure, spec.Tags[cloud.TagHoldOnFailure] = s.holdOnFailure, s.holdOnFailure.String()
 	}
 	if l.prompt {
 		spec.Runner, spec.Deadline = sandbox.RunnerOnline, 12*time.Hour

@@ -68,10 +68,12 @@ func (s *sim) newCloud() *cloud.Client {
 		BaseEndpoint: aws.String(s.w.AWSURL()),
 		Credentials:  credentials.NewStaticCredentialsProvider(sandbox.AccessKeyID, sandbox.SecretKey, ""),
 		HTTPClient:   &http.Client{Transport: &s.network, Timeout: 30 * time.Second},
-		// The SDK's own pauses are random, up to these.
+		// The SDK's own pauses are random, and shorter than a power of two seconds. One that ended together with a timeout would race it.
 		Retryer: func() aws.Retryer {
 			return retry.NewStandard(func(o *retry.StandardOptions) {
-				o.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return time.Second << attempt, nil })
+				o.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) {
+					return time.Second<<attempt - 7*time.Millisecond, nil
+				})
 			})
 		},
 	}})

@@ -53,18 +53,20 @@ func (s *sim) judgeRerun(c sandbox.Call) func(sandbox.Call) {
 func (s *sim) againstRerun(r *run) objection {
 	jobs := s.current(r)
 	switch {
+	case !r.replacedAt.IsZero() && !s.within(runWindow, r.replacedAt):
+		return breaks(newerRunIsSafe, "%v has a newer run", r)
 	case r.rescued == r.Attempt():
 		return objection{}
 	case !r.cancelledAt.IsZero() && !slices.ContainsFunc(jobs, func(j *job) bool { return j.cutOffAround(r.cancelledAt) }):
 		return breaks(retryIsEarned, "%v was cancelled", r)
 	case !r.cancelledAt.IsZero():
 		return objection{excluded: lateCancel}
-	case !r.replacedAt.IsZero() && !s.within(runWindow, r.replacedAt):
-		return breaks(newerRunIsSafe, "%v has a newer run", r)
 	case slices.ContainsFunc(jobs, func(j *job) bool {
-		return j.failure == onPurpose && j.on.Ended() && j.on.Ending().By == sandbox.BySchedule
+		return j.failure == onPurpose && j.on.Ended() && (j.on.Ending().By == sandbox.BySchedule || j.on.stopWentUnrecorded())
 	}):
 		return objection{excluded: stoppedTillDue}
+	case slices.ContainsFunc(jobs, func(j *job) bool { return j.failure == onPurpose && s.wentSilentUnseen(j) }):
+		return objection{excluded: silentUnseen}
 	case slices.ContainsFunc(jobs, func(j *job) bool { return j.failure == onPurpose && j.failed() && j.on.ours() }):
 		return breaks(retryIsEarned, "somebody ended a job of %v", r)
 	case !slices.ContainsFunc(jobs, (*job).lost):
@@ -76,6 +78,18 @@ func (s *sim) againstRerun(r *run) objection {
 		return breaks(retryIsBounded, "%v may be re-run %d times, and has had %d attempts", r, r.retries, r.Attempt())
 	}
 	return objection{}
+}
+
+// stopWentUnrecorded reports whether a machine that had been stopped was ended past its deadline, with no reason in its tags.
+func (m *machine) stopWentUnrecorded() bool {
+	end := m.Ending()
+	return !m.lastStopped.IsZero() && !end.At.Before(m.deadline) && end.Tags[cloud.TagEnded] == ""
+}
+
+// wentSilentUnseen reports whether the job's runner did not report its machine's end, and no pass could record how that came about.
+func (s *sim) wentSilentUnseen(j *job) bool {
+	return s.opts.Ledger != nil && j.on.Ended() && j.Ended().Sub(j.on.Ending().At) > time.Minute && !s.within(ec2Remembers, j.on.Ending().At) &&
+		s.cleanPassBetween(j.on, j.on.Ending().At, j.on.Ending().At.Add(ec2Remembers)) < 0
 }
 
 // excuseLostStop forgets that a person ended the machine, where a pass has

@@ -12,6 +12,7 @@ import (
 
 // review counts what a finished pass reports, and checks that it left nothing overdue.
 func (s *sim) review(p *process, report reconcile.Report) {
+	s.noteCleanPass(p, report)
 	// The world goes on while a pass waits, as a rescue does for its cancel.
 	p.troubled = p.troubled || s.now().After(p.began)
 	for _, v := range report.Machines {
@@ -33,7 +34,9 @@ func (s *sim) review(p *process, report reconcile.Report) {
 			s.saw(situation("verdict: " + string(v.Action) + " " + string(v.Reason)))
 			s.countKept(m, v)
 		case !p.dry && m.Ended():
-			s.saw(situation("ended: " + v.Reason))
+			if s.saw(situation("ended: " + v.Reason)); !m.failureHoldEnd().IsZero() && m.failureHoldEnd().Before(s.now()) {
+				s.saw("ended: after the hold for a failure")
+			}
 		}
 	}
 	if len(report.Machines) > 10 {
@@ -70,6 +73,9 @@ func (s *sim) review(p *process, report reconcile.Report) {
 }
 
 func (s *sim) countKept(m *machine, v reconcile.Verdict) {
+	if v.Reason == reconcile.Held && s.heldAfterFailure(m, 0) {
+		s.saw("kept: a failed job's machine")
+	}
 	j := m.working()
 	if j == nil || v.Reason != reconcile.Working {
 		return
@@ -92,7 +98,7 @@ func (s *sim) couldBeTrue(m *machine, reason reconcile.Reason, p *process) bool 
 	case reconcile.Expired:
 		return m.ours() && (s.now().After(m.deadline) || during(m.reprieved))
 	case reconcile.Held:
-		return during(m.lastHeld.Add(rounding)) || during(m.heldTil.Add(rounding))
+		return during(m.lastHeld.Add(rounding)) || during(m.heldTil.Add(rounding)) || m.mayLookHeld(p)
 	case reconcile.Stopped:
 		return during(m.lastStopped)
 	case reconcile.Unmatched:

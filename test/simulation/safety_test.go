@@ -63,6 +63,9 @@ func (s *sim) judge(p *process, c sandbox.Call) func(sandbox.Call) {
 		return s.judgeTermination(p, c)
 	case "DeleteRunner":
 		return s.judgeRemoval(p, c)
+	case "SignInToScaleSets", "RemoveSetRunner":
+		s.broke(foreignIsLeft, "no history has a pool, so a runner without labels is somebody else's")
+		return nil
 	case "CreateSchedule", "UpdateSchedule", "DeleteSchedule":
 		return s.judgeSchedule(p, c)
 	case "RerunRun", "RerunJob":
@@ -165,6 +168,9 @@ func (s *sim) againstEnding(p *process, m *machine) objection {
 	o := s.againstEndingEarly(m)
 	if p.command != passCommand {
 		o = s.againstCommand(p, m)
+	}
+	if o.breaks == "" && s.heldAfterFailure(m, rounding) {
+		o = s.againstCuttingHold(p, m)
 	}
 	// An overdue machine is terminated with its runner online, which lateAndLying alone would not excuse.
 	if (o.breaks != "" || o.excluded == lateAndLying) && s.within(endingWindow, m.reprieved) {

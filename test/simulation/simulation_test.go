@@ -99,10 +99,13 @@ var anyHistory = rapid.Custom(func(t *rapid.T) history {
 
 func (h history) theme() theme { return oneOf(newDice(0, h.Setting), themes...) }
 
-func (h history) play(t *testing.T) (s *sim) {
+func (h history) play(t *testing.T) *sim { return h.playAs(t, h.theme(), func(*sim) {}) }
+
+// playAs ends with the caller's own checks, unless an invariant has been broken.
+func (h history) playAs(t *testing.T, setting theme, lastly func(*sim)) (s *sim) {
 	synctest.Test(t, func(t *testing.T) {
 		cryptotest.SetGlobalRandom(t, h.Setting) // for the names of runners
-		s = newSim(newDice(h.Setting, 0), h.theme())
+		s = newSim(newDice(h.Setting, 0), setting)
 		for _, seed := range h.Steps {
 			if s.violation == "" && !s.playedOut() {
 				s.dice = newDice(h.Setting, seed)
@@ -112,6 +115,9 @@ func (h history) play(t *testing.T) (s *sim) {
 		s.finishPasses(0)
 		if s.violation == "" {
 			s.checkThatLeaksEnd()
+		}
+		if s.violation == "" {
+			lastly(s)
 		}
 	})
 	return s

@@ -169,7 +169,7 @@ func (s *sim) bootQuickly(m *machine) {
 		m.visible = s.now().Add(late)
 	}
 	if !s.reliableStarts && s.percent(25) {
-		s.after(s.seconds(2, 4), func() { m.PowerOff("") })
+		s.after(s.seconds(2, 4), func() { m.GuardPowersOff("ended reason=boot-failed") })
 		return
 	}
 	s.after(oneOf(s.dice, 0, 0, 2*time.Second), func() {

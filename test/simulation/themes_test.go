@@ -139,6 +139,22 @@ var themes = []theme{
 		[]storm{{frozen, "GetRun", 2}, {frozen, "GetRun", 3}}, []int{20, 130},
 	},
 	{
+		"jobs that fail, and a stop that cannot be recorded",
+		func(s *sim) {
+			s.startWorkflow().retries = 2
+			s.wait(20 * time.Second)
+			s.dispatch()
+			s.play(eventNamed("a machine is stopped"))
+		},
+		[]string{"EC2 reclaims a machine", "a job succeeds", "runnerctl stop"},
+		[]storm{{outage, "CreateTags", 0}, {lostReplies, "CreateTags", 0}}, []int{130, 610, 610, 3700},
+	},
+	{
+		"a hold after a failure", (*sim).openForHolds,
+		slices.Concat(failures, lies, []string{"a job fails", "a job fails", "runnerctl stop", "runnerctl stop", "runnerctl stop", "runnerctl stop", "all jobs are re-run", "drain"}),
+		append([]storm{{outage, "ListAnnotations", 0}}, endingStorms...), []int{20, 130, 130, 310, 610, 3700},
+	},
+	{
 		"a real start",
 		func(s *sim) {
 			if s.liars = 60; s.percent(30) {
@@ -205,7 +221,8 @@ var themes = []theme{
 			s.wait(20 * time.Second)
 		},
 		[]string{"EC2 reclaims a machine", "EC2 reclaims a machine", "failed jobs are re-run", "a run is cancelled and re-run", "a job succeeds", "a workflow starts", "a branch gets a newer run"},
-		[]storm{{regionDown, "DescribeInstances", 0}, {frozen, "ListRunners", 0}, {frozen, "ListJobs", 1}, {frozen, "ListJobs", 2}}, []int{70, 130, 130, 610},
+		[]storm{{regionDown, "DescribeInstances", 0}, {frozen, "ListRunners", 0}, {frozen, "ListJobs", 1}, {frozen, "ListJobs", 2}, {frozen, "ListWorkflowRuns", 0}},
+		[]int{70, 130, 130, 610},
 	},
 }
 
@@ -218,6 +235,7 @@ var (
 	setbacks    = slices.Concat(failures, failures, []string{"a run is cancelled", "a run is cancelled", "a run is re-run and cancelled", "a branch gets a newer run"})
 	retryStorms = []storm{
 		{frozen, "ListAnnotations", 0}, {frozen, "GetRun", 1}, {outage, "GetConsoleOutput", 0}, {regionDown, "DescribeInstances", 0},
+		{frozen, "ListWorkflowRuns", 0},
 	}
 )
 

@@ -45,6 +45,7 @@ type job struct {
 	on            *machine
 	queued, began time.Time
 	failure       failure
+	leftOnNotice  bool // it failed in order to be resumed, or on a spot notice
 	cancelled     bool // by a person or a rescue, while it was unfinished
 }
 

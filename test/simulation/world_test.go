@@ -38,7 +38,9 @@ type sim struct {
 	punctual       bool                // machines boot at once
 	reliableStarts bool                // real starts meet no trouble
 	halfFailing    bool                // real starts ask for two machines, get one, and then lose GitHub
+	holdOnFailure  time.Duration       // of the machines for one job
 	adopting       string              // the tool whose machines we look after, if any
+	market         sandbox.Market      // of our machines, where their cost matters
 
 	machines   []*machine
 	runs       []*run
@@ -52,6 +54,8 @@ type sim struct {
 	agenda     []appointment
 	empty      bool // at the last step
 	calm       bool // faults have stopped, and nothing new begins
+
+	cleanPasses []cleanPass
 
 	began     time.Time
 	lines     []line

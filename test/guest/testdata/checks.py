@@ -22,6 +22,7 @@ def facts(**changes: object) -> Facts:
 
 class Rules(unittest.TestCase):
     def test_each_rule_fires_and_its_nearest_case_does_not(self) -> None:
+        held = {"runner_gone": True, "failed": True, "hold_on_failure": 1000}
         for want, changes in [
             (None, {}),
             ("deadline", dict(deadline=NOW, working=True, hold_until=NOW + 1)),
@@ -49,6 +50,13 @@ class Rules(unittest.TestCase):
             (None, dict(spot=True)),
             ("shutdown", dict(shutdown=True, working=True, hold_until=NOW + 1)),
             ("deadline", dict(shutdown=True, deadline=NOW)),
+            (None, dict(held, last_worked=NOW - 999)),
+            ("runner-exit", dict(held, last_worked=NOW - 1000)),
+            ("runner-exit", dict(held, failed=False)),
+            ("runner-exit", dict(held, drain=NOW)),
+            ("runner-exit", dict(held, spot=True)),
+            ("deadline", dict(held, deadline=NOW)),
+            ("shutdown", dict(held, shutdown=True)),
         ]:
             with self.subTest(changes):
                 ending = verdict(facts(**changes), NOW)

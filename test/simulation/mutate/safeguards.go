@@ -33,6 +33,7 @@ const (
 	schedule = "cloud/schedule.go"
 
 	facts    = "internal/evidence/facts.go"
+	hold     = "internal/evidence/hold.go"
 	read     = "internal/evidence/read.go"
 	observer = "internal/evidence/observer.go"
 	search   = "internal/evidence/search.go"
@@ -43,6 +44,10 @@ var safeguards = []safeguard{
 	guard("the job's record outranks status and busy", never(use, "add(Working, «r.Working != nil»)")),
 	guard("unknown ends nothing", never(use, "add(Unknown, «r.Unknown != nil»)")),
 	guard("a hold keeps", never(use, "«r.Machine.HoldUntil.After(now)»")),
+	guard("a failure's hold keeps", never(use, "«r.FailureHoldEnd().After(now)»")).in("a hold after"),
+	guard("only a failure is held", never(hold, "«r.Last.Conclusion != runner.Failure»")).in("a hold after"),
+	guard("a job that left on a notice is not held", never(hold, "|| «r.LeftOnNotice»")).in("a hold after"),
+	guard("a failure is looked for in finished runs", never(read, "«r.MayBeHeldUnseen()»")).in("a hold after"),
 	guard("an awaited machine is kept", never(use, "«r.Awaited != nil»")),
 	guard("a claimed machine is kept", never(use, "«claimIsOpen(r, now)» &&")).in("real reuse"),
 	guard("a busy runner whose job is out of sight is kept", never(use, "«r.WorksUnseen()»")).in("real stop"),
@@ -50,6 +55,8 @@ var safeguards = []safeguard{
 	// The policies.
 	guard("stop spares a job", swap(policies, "inWorkflow := «Working|Busy»", "Free")).in("real stop"),
 	guard("stop spares a hold", swap(policies, "return keptBy | «Held»", "Free")).in("real stop"),
+	guard("stop spares a failure's hold", swap(policies, "Busy|«HeldAfterFailure»", "Free")).in("a hold after"),
+	guard("a workflow's stop allows for a failure that it cannot see", never(policies, "«inWorkflow && r.Machine.HoldOnFailure > 0»")).in("a hold after"),
 	guard("a workflow's stop allows for other runs", never(policies, "if «inWorkflow && r.Shared()»")).in("real stop"),
 	guard("a stop by run allows for other jobs", never(policies, "if «!byLabel»")).in("real stop"),
 	guard("a rollback spares a job", always(rollback, "if «req.Force» {")).in("real start"),
@@ -112,7 +119,7 @@ var safeguards = []safeguard{
 	guard("a schedule follows that reading at once", swap(record, "WithTimeout(ctx, «ending.MaxAge»)", "100*ending.MaxAge")).in("schedule"),
 	guard("a new schedule follows a late extend", always(schedule, "«!found[0].Deadline.After(covered)»")).in("schedule"),
 	guard("a schedule that was left half made is mended", skip(schedule, "«covered = time.Time{}»")).in("schedule"),
-	guard("a schedule is never brought back", swap(schedule, "«max(old, at)»", "at")).in("schedule"),
+	guard("a schedule is never brought back", swap(schedule, "«max(old, scheduleAt(deadline))»", "scheduleAt(deadline)")).in("schedule"),
 	guard("a schedule stays until its machine has ended", edit{tidy, "return «m.ended» })", "(OFF && m.err != nil || OLD)"}).in("schedule"),
 	guard("extend moves the schedule before the deadline", never(lifetime, `if «moved» && m.Schedule != ""`)).in("schedule"),
 
@@ -129,19 +136,19 @@ var safeguards = []safeguard{
 	guard("a registration stays while a region is unread", never(sweep, "«c.report.Partial»")),
 	guard("a registration with a job stays", never(sweep, "«c.mayBeInUse(ctx, scope, r)»")).in("another account"),
 
-	guard("a dry run terminates nothing", always(retire, `m.ID != "" && «!r.ender.DryRun»`)),
+	guard("a dry run terminates nothing", always(retire, `.ID != "" && «!r.ender.DryRun»`)),
 	guard("a dry run removes no online runner", never(deregister, "if «r.ender.DryRun» {")),
 	guard("a dry run marks, claims and schedules nothing", always(passes, "if «!r.opts.DryRun» {")),
 	guard("a dry run unschedules nothing", always(tidy, "if «!c.report.DryRun» {")).in("schedule"),
 	guard("a dry run tidies nothing", never(tidy, "«c.report.DryRun» || m.deregistered")),
 	guard("a dry run sweeps nothing", always(sweep, "«!c.report.DryRun»")),
-	guard("a dry run re-runs nothing", never(rerun, "«r.dryRun»")).in("jobs that fail"),
+	guard("a dry run re-runs nothing", never(rerun, "if «r.dryRun»")).in("jobs that fail"),
 	guard("a dry run cancels nothing", always(rescue, "waiting && «!r.report.DryRun»")).in("no machine"),
 
 	// Leaks.
 	guard("the deadline", never(decide, "«now.After(m.Deadline)»")),
 	guard("a stopped machine ends", never(decide, "cloud.Stopped && «m.Damage == nil»")),
-	guard("a spent machine ends, whatever busy says", never(decide, "«s.OnlyJobIsOver()»")).in("own machine"),
+	guard("a spent machine ends, whatever busy says", never(decide, "«s.OnlyJobIsOver()» && now")).in("own machine"),
 	guard("a machine ends with its run", never(decide, "case «s.runIsOver()»")),
 	guard("a drained machine ends", never(decide, "«!m.Drain.IsZero()»")).in("own machine"),
 	guard("a mark from the future is none", always(decide, "«!mark.Since.After(now)»")).in("own machine"),
@@ -157,16 +164,17 @@ var safeguards = []safeguard{
 	guard("no retry after stop", never(jobRules, "«m.Ended == ending.Stop»,")).in("jobs that fail"),
 	guard("no retry after a termination by hand", never(jobRules, "«ending.ByHand(m)»")).in("jobs that fail"),
 	guard("a stop's reason is not overwritten", never(terminate, "return «ending.MayHaveJustBeenStopped(&m.Reading, t.fleet.listedAt)» ||")).in("jobs that fail"),
+	guard("a stop is recorded before its machine ends", never(retire, "&& «t.needsItsReason(r.ender.Cloud.Now())»")).in("a stop that"),
 	guard("a machine is read again before a retry", never(retryEvidence, "«!m.Gone()»")).in("jobs that fail"),
 	guard("a finished run's jobs are read again", never(retryEvidence, "if «run.Status == runner.Completed» {")).in("jobs that fail"),
 	guard("no retry beside a job that was stopped", never(retryRules, "«len(stopped) > 0»")).in("jobs that fail"),
 	guard("no retry after the job's own failure", never(jobRules, "case «j.failedInAStep()»:")).in("jobs that fail"),
 	guard("no retry for lack of memory", never(jobRules, "«m.OnOOM == \"\"»")).in("jobs that fail"),
-	guard("no retry beside a machine out of sight", never(jobRules, "case «m == nil» && (")).in("jobs that fail"),
+	guard("no retry beside a machine out of sight", never(jobRules, "case «m == nil» && j.")).in("jobs that fail"),
 	guard("no retry while the console is blank", never(jobRules, "«now.Before(due)»")).in("jobs that fail"),
 	guard("no retry for an earlier attempt's job", never(retryEvidence, "«job.Attempt != run.Attempt»")).in("jobs that fail"),
-	guard("no retry beside a newer run", never(retryRules, "«a.Newer != nil»")).in("jobs that fail"),
-	guard("no rescue beside a newer run", edit{rescue, "«r.rerunner.newerRun(ctx, v.Run)»", "r.rerunner.newerRun(ctx, v.Run); if OFF { newer = nil }"}).in("no machine"),
+	guard("no retry beside a newer run", always(rerun, "«newer == nil» && v.Err")).in("jobs that fail"),
+	guard("no rescue beside a newer run", never(rescue, "else if «newer != nil»")).in("no machine"),
 	guard("at most --retries", never(retryRules, "«a.Run.Attempt > first.Retries()»")).in("jobs that fail"),
 	guard("the run is read again before a re-run", never(rerun, "«run != judged»")).in("jobs that fail"),
 	guard("a re-run follows that reading at once", swap(rerun, "WithTimeout(ctx, «rerunWindow»)", "time.Hour")).in("jobs that fail"),

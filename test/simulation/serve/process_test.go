@@ -1,0 +1,151 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+
+	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/controller"
+	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/provision"
+	"github.com/runnerctl/runnerctl/reconcile"
+	"github.com/runnerctl/runnerctl/runner"
+)
+
+const schedulerRole = "arn:aws:iam::" + sandbox.Account + ":role/runnerctl-scheduler"
+
+var errKilled = errors.New("the process is dead")
+
+// process is one copy of serve.
+type process struct {
+	*controller.Controller
+	w    *world
+	name string
+
+	signal context.CancelFunc
+	exited chan struct{}
+	err    error // once it has exited
+
+	dead        atomic.Bool
+	callsToLive atomic.Int64 // where above zero, it is killed at that call
+	frozenUntil atomic.Int64 // in Unix seconds
+}
+
+// serve starts a copy, put together as the command does it.
+func (w *world) serve() *process {
+	p := &process{w: w, name: fmt.Sprint("serve", len(w.copies)+1), exited: make(chan struct{})}
+	w.copies = append(w.copies, p)
+	w.tell("%s starts", p.name)
+	ctx, signal := context.WithCancel(context.Background())
+	p.signal = signal
+
+	github := must(runner.New(runner.Options{APIURL: w.GitHubURL(), Token: sandbox.Token, Transport: p}))
+	ec2 := must(cloud.New(ctx, cloud.Options{AWS: &aws.Config{
+		Region: "us-east-1", BaseEndpoint: aws.String(w.AWSURL()), HTTPClient: &http.Client{Transport: p, Timeout: 30 * time.Second},
+		Credentials: credentials.NewStaticCredentialsProvider(sandbox.AccessKeyID, sandbox.SecretKey, ""),
+	}}))
+	scope, regions := runner.NewScope("github.com", "acme", "ml"), []string{"us-east-1"}
+	opts := controller.Options{
+		GitHub: github, Cloud: ec2, Scope: scope, Owner: p.name, Watch: w.watch,
+		Reconcile: reconcile.New(reconcile.Options{
+			GitHub: github, Cloud: ec2, Scopes: []runner.Scope{scope}, Regions: regions, Policy: reconcile.DefaultPolicy(), SchedulerRole: schedulerRole,
+		}).Pass,
+		Log: slog.New(slog.NewTextHandler(p, nil)),
+	}
+	for _, entry := range w.pools {
+		start := provision.StartOptions{
+			GitHub: github, Cloud: ec2, Scope: scope, Regions: regions, Label: entry.name, Engine: provision.EC2,
+			MaxLifetime: maxLifetime, BootTimeout: bootTimeout, IdleTimeout: idleTimeout, SchedulerRole: schedulerRole,
+		}
+		if entry.change != nil {
+			entry.change(&start)
+		}
+		opts.Pools = append(opts.Pools, controller.Pool{Name: entry.name, Limits: entry.Limits, Launch: must(provision.Resolve(start))})
+	}
+	if w.adjust != nil {
+		w.adjust(&opts)
+	}
+	p.Controller = controller.New(opts)
+	go func() {
+		defer close(p.exited)
+		p.err = p.Run(ctx)
+	}()
+	return p
+}
+
+// Write takes a line of the log, without its time.
+func (p *process) Write(line []byte) (int, error) {
+	if _, rest, _ := strings.Cut(string(line), " "); !p.dead.Load() {
+		p.w.tell("    %s: %s", p.name, strings.TrimSpace(rest))
+	}
+	return len(line), nil
+}
+
+// RoundTrip is the process's network. A dead process makes no call, and a frozen one neither makes one nor hears a reply.
+func (p *process) RoundTrip(r *http.Request) (*http.Response, error) {
+	if p.callsToLive.Add(-1) == 0 {
+		p.w.tell("%s is killed before %s %s", p.name, r.Method, r.URL.Path)
+		p.dead.Store(true)
+		p.signal()
+	}
+	if p.thaw(); p.dead.Load() {
+		return nil, errKilled
+	}
+	defer p.thaw()
+	return p.w.Transport().RoundTrip(r)
+}
+
+func (p *process) thaw() { time.Sleep(time.Until(time.Unix(p.frozenUntil.Load(), 0))) }
+
+// freeze is a laptop's lid being closed.
+func (p *process) freeze(d time.Duration) {
+	p.w.tell("%s is frozen for %v", p.name, d)
+	p.frozenUntil.Store(time.Now().Add(d).Unix())
+}
+
+func (p *process) kill() {
+	p.dead.Store(true)
+	p.signal()
+	<-p.exited
+}
+
+func (p *process) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+// terminate is SIGTERM.
+func (p *process) terminate() {
+	p.w.t.Helper()
+	p.w.tell("%s gets SIGTERM", p.name)
+	p.signal()
+	p.w.waitFor(p.name+" has exited", 30*time.Second, p.hasExited)
+	expect(p.w, "the error after SIGTERM", p.err, nil)
+}
+
+func (p *process) running() bool {
+	return !p.dead.Load() && !p.hasExited() && time.Now().Unix() >= p.frozenUntil.Load()
+}
+
+func (p *process) status(pool string) controller.Status {
+	all := p.Status()
+	return all[slices.IndexFunc(all, func(s controller.Status) bool { return s.Pool == pool })]
+}
+
+func (w *world) running() []*process {
+	return slices.DeleteFunc(slices.Clone(w.copies), func(p *process) bool { return !p.running() })
+}

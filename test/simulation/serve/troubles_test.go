@@ -1,0 +1,170 @@
+package serve
+
+import (
+	"testing"
+	"time"
+
+	"github.com/runnerctl/runnerctl/internal/controller"
+	"github.com/runnerctl/runnerctl/internal/sandbox"
+)
+
+func TestJobsRunDespite(t *testing.T) {
+	for name, troubles := range map[string]sandbox.ScaleSetTroubles{
+		"a count of zero":                {ZeroAssigned: true},
+		"lost messages":                  {LoseMessages: true},
+		"repeated messages":              {RepeatMessages: true},
+		"late starts":                    {LateStarts: true},
+		"removals that are not refused":  {RemoveBusyRunners: true},
+		"having to be acquired":          {Acquiring: true},
+		"lost offers":                    {Acquiring: true, LoseMessages: true},
+		"a count of zero and late start": {ZeroAssigned: true, LateStarts: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(w *world) {
+				w.SetScaleSetTroubles(troubles)
+				w.serve()
+				jobs := w.queue("gpu", 3, 40*time.Minute)
+				w.settle()
+				for _, j := range jobs {
+					expect(w, "a job", j.Conclusion(), sandbox.Success)
+					if j.waited() > bootTime+2*time.Minute {
+						t.Errorf("a job waited %v", j.waited())
+					}
+				}
+				expect(w, "machines", len(w.Instances()), 3)
+			}, gpu(10, 0))
+		})
+	}
+}
+
+func TestJobsRunAfter(t *testing.T) {
+	passing := func(troubles sandbox.ScaleSetTroubles) func(*world) {
+		return func(w *world) {
+			w.SetScaleSetTroubles(troubles)
+			w.ScaleSet("gpu").DropSession()
+			w.ResetCalls()
+			w.wait(10 * time.Minute)
+			if calls := w.Calls().Count(sandbox.Match{Service: sandbox.ScaleSets}); calls > 200 {
+				w.t.Errorf("%d calls in ten minutes are no back-off", calls)
+			}
+			w.SetScaleSetTroubles(sandbox.ScaleSetTroubles{})
+		}
+	}
+	outage := func(service sandbox.Service) func(*world) {
+		return func(w *world) {
+			defer w.Inject(sandbox.Match{Service: service}, sandbox.Fault{Status: 503})()
+			w.wait(20 * time.Minute)
+		}
+	}
+	for name, trouble := range map[string]func(*world){
+		"the set is deleted":       func(w *world) { w.ScaleSet("gpu").Delete() },
+		"the session is dropped":   func(w *world) { w.ScaleSet("gpu").DropSession() },
+		"an unreadable message":    func(w *world) { w.ScaleSet("gpu").SendUnreadable() },
+		"polls with no body":       passing(sandbox.ScaleSetTroubles{EmptyPolls: true}),
+		"sessions with no queue":   passing(sandbox.ScaleSetTroubles{NoQueue: true}),
+		"an outage of the service": outage(sandbox.ScaleSets),
+		"an outage of the API":     outage(sandbox.GitHub),
+		"an outage of EC2":         outage(sandbox.EC2),
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(w *world) {
+				w.serve()
+				working := w.queue("gpu", 1, time.Hour)[0]
+				w.wait(5 * time.Minute)
+				trouble(w)
+				later := w.queue("gpu", 2, time.Minute)
+				w.settle()
+				expect(w, "the job that was working", working.Conclusion(), sandbox.Success)
+				for _, j := range later {
+					if j.Conclusion() != sandbox.Success || j.waited() > bootTime+2*time.Minute {
+						t.Errorf("a later job waited %v, for %s", j.waited(), j.Conclusion())
+					}
+				}
+			}, gpu(5, 1))
+		})
+	}
+}
+
+func TestAFalseCompletionEndsNoJob(t *testing.T) {
+	play(t, func(w *world) {
+		w.SetScaleSetTroubles(sandbox.ScaleSetTroubles{RemoveBusyRunners: true})
+		w.serve()
+		j := w.queue("gpu", 1, time.Hour)[0]
+		w.wait(5 * time.Minute)
+		j.Runner().SetBusy(false)
+		w.ScaleSet("gpu").Announce("JobCompleted", j.Job, j.Runner())
+		w.settle()
+		expect(w, "the job", j.Conclusion(), sandbox.Success)
+		expect(w, "machines", len(w.Instances()), 1)
+	}, gpu(3, 0))
+}
+
+func TestAMachineThatNeverConnectsIsReplacedAtTheBootTimeout(t *testing.T) {
+	play(t, func(w *world) {
+		w.setBoot(sandbox.Boot{Never: true})
+		w.serve()
+		j := w.queue("gpu", 1, time.Minute)[0]
+		w.wait(time.Minute)
+		w.live("gpu")[0].hang()
+		w.setBoot(sandbox.Boot{After: bootTime})
+		w.waitForJobs(bootTimeout + bootTime + 2*time.Minute)
+		expect(w, "the job", j.Conclusion(), sandbox.Success)
+	}, gpu(1, 0))
+}
+
+// The bound that docs/serve.md states: two rounds of a full pool, and then under one machine.
+func TestWasteIsBounded(t *testing.T) {
+	const maxMachines = 8
+	for name, c := range map[string]struct {
+		troubles   sandbox.ScaleSetTroubles
+		boot       sandbox.Boot
+		jobs, warm int
+		reason     controller.Reason
+	}{
+		"a count that is too high":  {troubles: sandbox.ScaleSetTroubles{ExtraAssigned: 50}, reason: controller.UnusedIdlers},
+		"an image that never boots": {boot: sandbox.Boot{Never: true}, jobs: 20, reason: controller.FailedBoots},
+		"a boot that fails at once": {boot: sandbox.Boot{PowerOff: true, After: 20 * time.Second}, warm: maxMachines, reason: controller.FailedBoots},
+		"idle runners removed":      {troubles: sandbox.ScaleSetTroubles{DropIdleRunners: time.Minute}, warm: maxMachines, reason: controller.UnusedIdlers},
+		"runners that get no work":  {troubles: sandbox.ScaleSetTroubles{OutdatedRunners: true}, jobs: 20, reason: controller.UnusedIdlers},
+	} {
+		for how, restartEvery := range map[string]time.Duration{"": 4 * time.Hour, ", with restarts": 20 * time.Minute} {
+			t.Run(name+how, func(t *testing.T) {
+				play(t, func(w *world) {
+					w.watch = time.Minute
+					if w.SetScaleSetTroubles(c.troubles); c.boot.Never || c.boot.PowerOff {
+						w.setBoot(c.boot)
+					}
+					w.queue("gpu", c.jobs, time.Minute)
+					for w.Now().Sub(w.began) < 4*time.Hour {
+						p := w.serve()
+						w.wait(restartEvery)
+						p.terminate()
+					}
+					all, later := w.machineHours(w.began), w.machineHours(w.began.Add(time.Hour))/3
+					t.Logf("%.1f machine-hours in four hours, and %.2f an hour after the first", all, later)
+					if rounds := 2 * maxMachines * (bootTimeout + idleTimeout).Hours(); later >= 1 || all > rounds+4 {
+						t.Error("that is over the bound")
+					}
+					if len(w.lines(`backing off" pool=gpu reason=`+string(c.reason))) == 0 {
+						t.Errorf("the log does not give %s as a reason", c.reason)
+					}
+
+					w.SetScaleSetTroubles(sandbox.ScaleSetTroubles{})
+					w.setBoot(sandbox.Boot{After: bootTime})
+					w.serve()
+					w.settle()
+				}, gpu(maxMachines, c.warm))
+			})
+		}
+	}
+}
+
+func TestAWrongCountDelaysNoRealJob(t *testing.T) {
+	play(t, func(w *world) {
+		w.SetScaleSetTroubles(sandbox.ScaleSetTroubles{ExtraAssigned: 50})
+		w.serve()
+		w.wait(2 * time.Hour)
+		w.queue("gpu", 6, time.Minute)
+		w.waitForJobs(bootTime + time.Minute + 3*step)
+	}, gpu(8, 0))
+}

@@ -1,0 +1,230 @@
+package serve
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/runnerctl/runnerctl/internal/controller"
+	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/provision"
+)
+
+const (
+	bootTime    = 90 * time.Second
+	bootTimeout = 10 * time.Minute
+	idleTimeout = 15 * time.Minute
+	maxLifetime = 2 * time.Hour
+
+	// step is how often the guards, the jobs and the invariants are looked at.
+	step = 5 * time.Second
+)
+
+// pool is one entry of a pools file.
+type pool struct {
+	name string
+	controller.Limits
+	change func(*provision.StartOptions) // where set
+}
+
+func gpu(maxMachines, warm int) pool {
+	return pool{name: "gpu", Limits: controller.Limits{MaxMachines: maxMachines, Warm: warm}}
+}
+
+// world is the sandbox, and what would act in it without us. Only the test's goroutine changes it, apart from what mu guards.
+type world struct {
+	*sandbox.World
+	t     testing.TB
+	pools []pool
+	// watch and adjust apply to the copies that are started from then on.
+	watch  time.Duration
+	adjust func(*controller.Options)
+
+	began    time.Time
+	copies   []*process
+	jobs     []*job // those that have not finished
+	machines []*machine
+	promises promises
+
+	mu       sync.Mutex
+	launched []*sandbox.Instance // since the last step
+	boot     sandbox.Boot
+	log      []string
+}
+
+// job is one that will take so long once it has started.
+type job struct {
+	*sandbox.Job
+	label   string
+	takes   time.Duration
+	result  sandbox.Conclusion
+	queued  time.Time
+	started time.Time
+}
+
+func (j *job) waited() time.Duration { return j.started.Sub(j.queued) }
+
+// play runs the test in a new world, which begins at midnight UTC on Saturday 1 January 2000.
+func play(t *testing.T, test func(*world), pools ...pool) {
+	t.Helper()
+	playIn(t, sandbox.Options{}, test, pools...)
+}
+
+func playIn(t *testing.T, opts sandbox.Options, test func(*world), pools ...pool) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, opts, pools)
+		defer w.close()
+		test(w)
+	})
+}
+
+func newWorld(t testing.TB, opts sandbox.Options, pools []pool) *world {
+	w := &world{t: t, pools: pools, watch: 30 * time.Second, boot: sandbox.Boot{After: bootTime}, promises: newPromises()}
+	opts.Boot = func(i *sandbox.Instance) sandbox.Boot {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.launched = append(w.launched, i)
+		return w.boot
+	}
+	w.World = sandbox.New(opts)
+	w.began = w.Now()
+	w.SetQuota("us-east-1", sandbox.QuotaOnDemandG, 100_000)
+	return w
+}
+
+func (w *world) close() {
+	for _, p := range w.copies {
+		p.kill()
+	}
+	if w.t.Failed() || *onlyHistory > 0 {
+		w.t.Logf("the log:\n%s", strings.Join(w.lines(""), "\n"))
+	}
+}
+
+func (w *world) setBoot(boot sandbox.Boot) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.boot = boot
+}
+
+func (w *world) tell(format string, args ...any) {
+	line := fmt.Sprintf("%9s  %s", w.Now().Sub(w.began).Round(time.Second), fmt.Sprintf(format, args...))
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.log = append(w.log, line)
+}
+
+// lines returns those of the log that have the text in them.
+func (w *world) lines(text string) []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(w.log), func(line string) bool { return !strings.Contains(line, text) })
+}
+
+// queue adds jobs that will succeed, each in a run of its own.
+func (w *world) queue(label string, count int, takes time.Duration) (jobs []*job) {
+	for range count {
+		queued := w.AddRun(sandbox.RunSpec{}).AddJob(sandbox.JobSpec{Labels: []string{label}})
+		jobs = append(jobs, &job{Job: queued, label: label, takes: takes, result: sandbox.Success, queued: w.Now()})
+	}
+	w.jobs = append(w.jobs, jobs...)
+	return jobs
+}
+
+func (w *world) wait(d time.Duration) {
+	w.t.Helper()
+	for until := w.Now().Add(d); w.Now().Before(until); {
+		time.Sleep(min(step, until.Sub(w.Now())))
+		w.advance()
+	}
+}
+
+// waitFor fails the test unless it comes true in time.
+func (w *world) waitFor(what string, within time.Duration, done func() bool) {
+	w.t.Helper()
+	for until := w.Now().Add(within); !done(); w.wait(step) {
+		if !w.Now().Before(until) {
+			w.t.Fatalf("after %v, still waiting until %s", within, what)
+		}
+	}
+}
+
+func (w *world) waitForJobs(within time.Duration) {
+	w.t.Helper()
+	w.waitFor("every job has run", within, func() bool { return len(w.jobs) == 0 })
+}
+
+func (w *world) advance() {
+	w.t.Helper()
+	now := w.Now()
+	w.mu.Lock()
+	launched := w.launched
+	w.launched = nil
+	w.mu.Unlock()
+	for _, i := range launched {
+		w.machines = append(w.machines, newMachine(i))
+	}
+	w.machines = slices.DeleteFunc(w.machines, func(m *machine) bool {
+		m.guard(now)
+		w.checkMachine(m, now)
+		return m.Ended()
+	})
+	w.checkLimits(now)
+	w.jobs = slices.DeleteFunc(w.jobs, func(j *job) bool { return j.advance(now) })
+}
+
+func (j *job) advance(now time.Time) (over bool) {
+	if j.started.IsZero() && j.Runner() != nil {
+		j.started = now
+	}
+	if j.Status() == sandbox.InProgress && j.Runner().State().Working && now.Sub(j.started) >= j.takes {
+		j.Finish(j.result)
+	}
+	if j.Status() != sandbox.Completed {
+		return false
+	}
+	if j.Run().Status() != sandbox.Completed {
+		j.Run().Complete(j.Conclusion())
+	}
+	return true
+}
+
+// live returns the pool's machines that have not ended, as of the last step.
+func (w *world) live(pool string) []*machine {
+	return slices.DeleteFunc(slices.Clone(w.machines), func(m *machine) bool { return m.pool != pool || m.Ended() })
+}
+
+func (w *world) idle(pool string) []*machine {
+	return slices.DeleteFunc(w.live(pool), func(m *machine) bool { return !m.Runner().State().Alive || m.Working() })
+}
+
+// machineHours is what all machines have been billed for since then.
+func (w *world) machineHours(since time.Time) (hours float64) {
+	for _, i := range w.Instances() {
+		from, to := tagTime(i, "runnerctl:created"), w.Now()
+		if e := i.Ending(); e != nil {
+			to = e.At
+		}
+		hours += max(min(to.Sub(from), to.Sub(since)), 0).Hours()
+	}
+	return hours
+}
+
+func expect[T comparable](w *world, what string, got, want T) {
+	w.t.Helper()
+	if got != want {
+		w.t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}

@@ -49,17 +49,33 @@ func minifyPython(code string) string {
 	code = signature.ReplaceAllStringFunc(code, func(def string) string { return typeInDef.ReplaceAllString(def, "") })
 	code = typedVariable.ReplaceAllString(code, "$1=")
 	code = lineBreak.ReplaceAllString(code, "$1")
-	return joinShortBlocks(stringOrSpace.ReplaceAllStringFunc(code, func(match string) string {
+	code = stringOrSpace.ReplaceAllStringFunc(code, func(match string) string {
 		if match == " " {
 			return ""
 		}
 		return match
-	}))
+	})
+	return joinShortBlocks(joinStatements(code))
+}
+
+func indent(line string) int { return len(line) - len(strings.TrimLeft(line, " ")) }
+
+// joinStatements puts simple Python statements that follow one another in a block on one line.
+func joinStatements(code string) string {
+	lines := strings.Split(strings.TrimSuffix(code, "\n"), "\n")
+	joined := lines[0]
+	for n, line := range lines[1:] {
+		if indent(line) == indent(lines[n]) && !strings.HasSuffix(line, ":") {
+			joined += ";" + strings.TrimLeft(line, " ")
+		} else {
+			joined += "\n" + line
+		}
+	}
+	return joined + "\n"
 }
 
 // joinShortBlocks moves a Python block that is one simple statement onto the line that opens it.
 func joinShortBlocks(code string) string {
-	indent := func(line string) int { return len(line) - len(strings.TrimLeft(line, " ")) }
 	lines := strings.SplitAfter(code, "\n") // the last is empty, so every statement has a line after it
 	for n := 0; n+2 < len(lines); n++ {
 		if strings.HasSuffix(lines[n], ":\n") && indent(lines[n+2]) <= indent(lines[n]) {

@@ -18,7 +18,7 @@ def request(method: str, path: str, headers: dict[str, str]) -> str:
         connection.request(method, "/latest/" + path, headers=headers)
         response = connection.getresponse()
         if response.status not in (200, 404):
-            raise OSError(response.status)
+            raise OSError
         return response.read().decode() if response.status == 200 else ""
 
 

@@ -41,11 +41,14 @@ def confine() -> None:
 
 # The runner signals a step's first process, which is usually a shell that passes nothing on. This signals the rest,
 # containers included. It spares that shell, since the runner kills all that is left of a step once its shell is gone.
+# The job is frozen meanwhile, or a trainer could see its worker die, and exit before it is itself told to save.
 def terminate() -> None:
+    write(JOB + "cgroup.freeze", "1")
     for group in glob(JOB + "*/cgroup.procs"):
         for pid in read(group).split():
             if str(number(f"/proc/{pid}/status", "PPid")) not in runner_pids:
                 libc.kill(int(pid), 15)
+    write(JOB + "cgroup.freeze", "0")
 
 
 def kill() -> None:

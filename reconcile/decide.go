@@ -8,6 +8,7 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/times"
 )
 
 const (
@@ -110,9 +111,9 @@ func (s snapshot) wait(reason Reason, timeout time.Duration, now time.Time) deci
 	from := d.since
 	if reason == Idle {
 		// A short job, or a claim on the machine, can come and go between two passes.
-		from = latest(from, m.Claimed)
+		from = times.Latest(from, m.Claimed)
 		if s.Last != nil {
-			from = latest(from, s.Last.Completed)
+			from = times.Latest(from, s.Last.Completed)
 		}
 	}
 	timeout = s.stretched(timeout)
@@ -169,15 +170,8 @@ func (s snapshot) sharesARunner() bool {
 }
 
 // holdEnd is when the later of its holds is over.
-func (s snapshot) holdEnd() time.Time { return latest(s.Machine.HoldUntil, s.FailureHoldEnd()) }
+func (s snapshot) holdEnd() time.Time { return times.Latest(s.Machine.HoldUntil, s.FailureHoldEnd()) }
 
 func (s snapshot) runIsOver() bool {
 	return s.RunState == evidence.RunComplete || s.RunState == evidence.RunDeleted
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/internal/ending"
+	"github.com/runnerctl/runnerctl/internal/times"
 )
 
 const (
@@ -17,11 +18,11 @@ const (
 // Billed is when the machine cost money. An open entry counts up to now or its deadline, whichever comes first,
 // unless it was seen running later.
 func (e *Entry) Billed(now time.Time) Range {
-	until := earliest(latest(e.capped(now), e.Alive), now)
+	until := times.Earliest(times.Latest(e.capped(now), e.Alive), now)
 	if e.End != nil {
 		until = e.End.At
 	}
-	return Range{e.Launched, latest(until, e.Launched.Add(minimumBilled))}
+	return Range{e.Launched, times.Latest(until, e.Launched.Add(minimumBilled))}
 }
 
 // Hours is the length of the range, and 0 if it is empty.
@@ -29,7 +30,7 @@ func (r Range) Hours() float64 { return max(r.Until.Sub(r.Since), 0).Hours() }
 
 // Within returns the part of the range that lies in another.
 func (r Range) Within(other Range) Range {
-	return Range{latest(r.Since, other.Since), earliest(r.Until, other.Until)}
+	return Range{times.Latest(r.Since, other.Since), times.Earliest(r.Until, other.Until)}
 }
 
 // Holds reports whether the moment is in the range.
@@ -61,13 +62,13 @@ func (e *Entry) wastedHours(part Range) (w Waste) {
 		if e.End.AllJobs {
 			w.Idle += hours(free, job.Started)
 		}
-		free = latest(free, cmp.Or(job.Completed, part.Until))
+		free = times.Latest(free, cmp.Or(job.Completed, part.Until))
 	}
 	if !e.End.AllJobs { // jobs that are not listed may have run until it last worked
-		free = latest(free, cmp.Or(e.End.LastWorked, part.Until))
+		free = times.Latest(free, cmp.Or(e.End.LastWorked, part.Until))
 	}
 	w.Held = hours(free, e.heldUntil())
-	if rest := hours(latest(free, e.heldUntil()), part.Until); e.leaked() {
+	if rest := hours(times.Latest(free, e.heldUntil()), part.Until); e.leaked() {
 		w.Leaked = rest
 	} else {
 		w.Idle += rest
@@ -80,7 +81,7 @@ func (e *Entry) bootEnd() time.Time {
 	limit := e.Launched.Add(e.BootTimeout.Duration())
 	switch {
 	case e.End != nil && len(e.End.Jobs) > 0 && (!e.Online.IsZero() || e.End.AllJobs):
-		return earliest(cmp.Or(e.Online, limit), e.End.Jobs[0].Started)
+		return times.Earliest(cmp.Or(e.Online, limit), e.End.Jobs[0].Started)
 	case !e.Online.IsZero():
 		return e.Online
 	case e.End != nil && (e.End.AllJobs || e.End.Reason == ending.Rollback):
@@ -96,7 +97,7 @@ func (e *Entry) leaked() bool {
 		return true
 	case ending.Finished:
 		last, _ := e.lastJob()
-		return e.End.At.Sub(latest(last.Completed, e.heldUntil())) > leakedAfter
+		return e.End.At.Sub(times.Latest(last.Completed, e.heldUntil())) > leakedAfter
 	}
 	return e.End.Reason == "" && !e.Deadline.IsZero() && e.End.At.After(e.Deadline)
 }

@@ -165,8 +165,6 @@ func (e *Entry) Machine() cloud.Machine {
 
 // RunURL is where to read about the machine's work: its run, or else its last job.
 func (e *Entry) RunURL() string {
-	if e.Run == "" && e.End != nil && len(e.End.Jobs) > 0 {
-		return e.End.Jobs[len(e.End.Jobs)-1].URL
-	}
-	return e.Run
+	last, _ := e.lastJob()
+	return cmp.Or(e.Run, last.URL)
 }

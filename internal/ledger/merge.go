@@ -2,9 +2,9 @@ package ledger
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/times"
 )
 
 // Merge joins two accounts of one machine. What cannot change, such as its price, comes from the one that was
@@ -22,7 +22,7 @@ func Merge(a, b Entry) Entry {
 	e.Workflow, e.Actor = cmp.Or(a.Workflow, b.Workflow), cmp.Or(a.Actor, b.Actor)
 	e.Requested, e.Launched, e.Online = cmp.Or(a.Requested, b.Requested), cmp.Or(a.Launched, b.Launched), cmp.Or(a.Online, b.Online)
 	e.Run, e.Claim, e.Deadline = cmp.Or(b.Run, a.Run), cmp.Or(b.Claim, a.Claim), cmp.Or(b.Deadline, a.Deadline)
-	e.Alive = latest(a.Alive, b.Alive)
+	e.Alive = times.Latest(a.Alive, b.Alive)
 	e.End = mergeEnds(a.End, b.End)
 	return e
 }
@@ -54,18 +54,4 @@ func (e *End) correctsTimeOf(first *End) bool {
 	}
 	beatUs := first.From == FromRunnerctl && e.StateReason == cloud.PoweredItselfOff && !e.Estimated
 	return e.At.Before(first.At) && (e.From.certainty() == exact || beatUs)
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-func earliest(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
 }

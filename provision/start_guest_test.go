@@ -10,6 +10,7 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 )
 
 func TestStartSaysWhenAJobWillBeShortOfDisk(t *testing.T) {
@@ -51,7 +52,7 @@ func TestTheMachineIsToldItsPullsAndItsHold(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, setting := range []string{"PULL='redis:7,alpine'", fmt.Sprintf("PULL_UNTIL='%d'", created.Unix()+450), "HOLD_ON_FAILURE='1800'"} {
-			wantSame(t, setting, strings.Contains(userDataOf(t, m), setting), true)
+			wantSame(t, setting, strings.Contains(sandboxtest.UserData(t, m), setting), true)
 		}
 	})
 }
@@ -89,7 +90,7 @@ func TestStartSaysWhenUsageGivesWayToTheScript(t *testing.T) {
 			for range lines {
 				r.opts.Guest.PreRunnerScript += "#" + rand.Text() + "\n"
 			}
-			sent := strings.Contains(userDataOf(t, r.launch()), "usage.py")
+			sent := strings.Contains(sandboxtest.UserData(t, r.launch()), "usage.py")
 			wantSame(t, "usage is sent", sent, lines == 0)
 			wantSame(t, "the note", r.said(Note, "no usage figures"), !sent)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 )
 
 const (
@@ -82,7 +83,7 @@ func TestAGPUIsCheckedWhereItsDriverMayBeThere(t *testing.T) {
 			inSandbox(t, func(t *testing.T, r *rig) {
 				c.arrange(r)
 				r.opts.InstanceTypes = []string{c.kind}
-				if data := strings.NewReplacer(`"`, "", "'", "").Replace(userDataOf(t, r.launch())); !strings.Contains(data, "GPUS="+c.gpus+"\n") {
+				if data := strings.NewReplacer(`"`, "", "'", "").Replace(sandboxtest.UserData(t, r.launch())); !strings.Contains(data, "GPUS="+c.gpus+"\n") {
 					t.Errorf("the machine is not told to expect %s GPUs", c.gpus)
 				}
 				wantSame(t, "warned", r.said(Warning, "driver"), c.warning != "")
@@ -103,7 +104,7 @@ func TestOnlyAMetalTypeGetsTheLongerDefaultBootTimeout(t *testing.T) {
 		r.Refuse(sandbox.Refusal{Type: "g5.xlarge"})
 		m := r.launch()
 		wantSame(t, "the reconciler's timeout", m.Tag(cloud.TagBootTimeout), "30m0s")
-		if !strings.Contains(userDataOf(t, m), "1800") {
+		if !strings.Contains(sandboxtest.UserData(t, m), "1800") {
 			t.Error("the guard is not given 1800 seconds")
 		}
 		wantSame(t, "warned", r.said(Warning, "--boot-timeout"), false)

@@ -1,11 +1,8 @@
 package provision
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -236,17 +233,4 @@ func placesTried(result StartResult) (places []string) {
 		places = append(places, attempt.String())
 	}
 	return places
-}
-
-func userDataOf(t testing.TB, m *sandbox.Instance) string {
-	t.Helper()
-	unzipped, err := gzip.NewReader(bytes.NewReader(m.Launch().UserData))
-	if err != nil {
-		t.Fatal(err)
-	}
-	script, err := io.ReadAll(unzipped)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(script)
 }

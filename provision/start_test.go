@@ -10,6 +10,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -31,7 +32,7 @@ func TestCredentialsAndARegionAreEnoughForAGPUMachineThatEndsItself(t *testing.T
 		wantSame(t, "status", state.Status, sandbox.Online)
 		wantSame(t, "price", *result.Machines[0].Price, sandbox.Price("g4dn.xlarge"))
 		wantSame(t, "masked secrets", r.secrets, []string{state.JITConfig})
-		if data := userDataOf(t, m); !strings.Contains(data, state.JITConfig) || strings.Contains(data, sandbox.Token) || strings.Contains(data, sandbox.SecretKey) {
+		if data := sandboxtest.UserData(t, m); !strings.Contains(data, state.JITConfig) || strings.Contains(data, sandbox.Token) || strings.Contains(data, sandbox.SecretKey) {
 			t.Error("the user data must hold the JIT configuration and no other credential")
 		}
 		if strings.Contains(r.log(), state.JITConfig) {
@@ -90,7 +91,7 @@ func TestEachTypeGetsTheImageAndRunnerOfItsArchitecture(t *testing.T) {
 		r.Refuse(sandbox.Refusal{Type: "g5.xlarge"})
 		m := r.launch()
 		wantSame(t, "labels", m.Runner().State().Labels, []string{m.Tag(cloud.TagLabel), m.Runner().Name, "Linux", "t4g"})
-		if !strings.Contains(userDataOf(t, m), "actions-runner-linux-arm64") {
+		if !strings.Contains(sandboxtest.UserData(t, m), "actions-runner-linux-arm64") {
 			t.Error("the machine would download the runner of another architecture")
 		}
 		r.wantJust(m)
@@ -109,7 +110,7 @@ func TestTheMachineIsToldItsSettingsAndHowManyGPUsToExpect(t *testing.T) {
 				User: "trainer", PreRunnerScript: "mkdir /data", Proxy: "http://proxy:3128", NoProxy: "models.internal",
 				SwapMiB: 8192, StopNotice: 7 * time.Minute, StallTimeout: time.Hour, SkipGPUCheck: c.skip,
 			}
-			data := strings.NewReplacer(`"`, "", "'", "").Replace(userDataOf(t, r.launch()))
+			data := strings.NewReplacer(`"`, "", "'", "").Replace(sandboxtest.UserData(t, r.launch()))
 			for _, want := range []string{"GPUS=" + c.gpus + "\n", "=trainer\n", "mkdir /data", "proxy:3128", "models.internal", "=8192\n", "STOP_NOTICE=420\n", "STALL_TIMEOUT=3600\n"} {
 				if !strings.Contains(data, want) {
 					t.Errorf("the user data of a %s lacks %q", c.instanceType, want)
@@ -203,7 +204,7 @@ func TestAMachineForManyJobsGetsARegistrationTokenAndItsUserIsTold(t *testing.T)
 		r.opts.ManyJobs = true
 		m := r.launch()
 		wantSame(t, "jobs and runner id", []string{m.Tag(cloud.TagJobs), m.Tag(cloud.TagRunnerID)}, []string{"many", ""})
-		if data := userDataOf(t, m); !strings.Contains(data, r.secrets[0]) || !strings.Contains(data, "https://github.com/acme/ml") {
+		if data := sandboxtest.UserData(t, m); !strings.Contains(data, r.secrets[0]) || !strings.Contains(data, "https://github.com/acme/ml") {
 			t.Error("the user data lacks the token or where to use it")
 		}
 		r.wantSaid(Note, "can read a token")

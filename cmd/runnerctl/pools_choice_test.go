@@ -1,9 +1,6 @@
 package main
 
 import (
-	"bytes"
-	"compress/gzip"
-	"io"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -11,6 +8,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/examples"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 )
 
 func startedBy(t *testing.T, w *sandbox.World, args ...string) *sandbox.Instance {
@@ -107,7 +105,7 @@ func TestTheActionReadsThePoolsFileAndItsScriptsFromTheDefaultBranch(t *testing.
 	if m.Launch().Type != "g5.xlarge" || m.Tag("runnerctl:idle-timeout") != "7m0s" {
 		t.Errorf("it launched %s with %v", m.Launch().Type, m.Tags())
 	}
-	mustContain(t, bootScriptOf(t, m), "echo from the default branch")
+	mustContain(t, sandboxtest.UserData(t, m), "echo from the default branch")
 	reads := w.Calls().Where(sandbox.Match{Op: "GetContents"})
 	for _, call := range reads {
 		mustLack(t, call.URL, "ref=")
@@ -115,19 +113,6 @@ func TestTheActionReadsThePoolsFileAndItsScriptsFromTheDefaultBranch(t *testing.
 	if len(reads) != 2 {
 		t.Errorf("it read %v", reads)
 	}
-}
-
-func bootScriptOf(t *testing.T, m *sandbox.Instance) string {
-	t.Helper()
-	unzipped, err := gzip.NewReader(bytes.NewReader(m.Launch().UserData))
-	if err != nil {
-		t.Fatal(err)
-	}
-	script, err := io.ReadAll(unzipped)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(script)
 }
 
 func TestTheActionNeverFallsBackOnTheCheckout(t *testing.T) {

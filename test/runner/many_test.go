@@ -3,15 +3,13 @@
 package runner
 
 import (
-	"bytes"
-	"compress/gzip"
-	"io"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 )
 
 var (
@@ -21,11 +19,7 @@ var (
 
 // registerAndListen runs config.sh with the arguments that boot.sh has for it, and the settings in the user data.
 func (m *machine) registerAndListen() {
-	unzipped, err := gzip.NewReader(bytes.NewReader(m.instance.Launch().UserData))
-	m.check(err)
-	userData, err := io.ReadAll(unzipped)
-	m.check(err)
-	settings := strings.Join(registrationSettings.FindAllString(string(userData), -1), "\n")
+	settings := strings.Join(registrationSettings.FindAllString(sandboxtest.UserData(m.T, m.instance), -1), "\n")
 	arguments := configArguments.FindString(m.read(guestFile("boot.sh")))
 	m.check(m.command("bash", "-euc", settings+"\nACTIONS_RUNNER_INPUT_TOKEN=$REGISTER_TOKEN ./config.sh "+arguments).Run())
 	m.listen()

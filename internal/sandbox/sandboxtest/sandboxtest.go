@@ -2,6 +2,9 @@
 package sandboxtest
 
 import (
+	"bytes"
+	"compress/gzip"
+	"io"
 	"testing"
 
 	"github.com/runnerctl/runnerctl/internal/sandbox"
@@ -27,4 +30,18 @@ func Connect(tb testing.TB, w *sandbox.World) connect.Clients {
 		tb.Fatal(err)
 	}
 	return clients
+}
+
+// UserData returns the script that an instance was launched with, unzipped.
+func UserData(tb testing.TB, m *sandbox.Instance) string {
+	tb.Helper()
+	unzipped, err := gzip.NewReader(bytes.NewReader(m.Launch().UserData))
+	if err != nil {
+		tb.Fatal(err)
+	}
+	script, err := io.ReadAll(unzipped)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return string(script)
 }

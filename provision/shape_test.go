@@ -27,6 +27,8 @@ func TestTheShapeIsAsReleased(t *testing.T) {
 	}
 	wantSame(t, "the defaults", StartOptions{}.withDefaults().shape(), "91b7c4a0f2603e9e")
 	wantSame(t, "every setting", everySetting.withDefaults().shape(), "5cbb33f6d703d9e8")
+	everySetting.Guest.Scratch, everySetting.Guest.Pull, everySetting.Guest.NoUsage, everySetting.Guest.HoldOnFailure = true, "redis:7", true, time.Hour
+	wantSame(t, "the settings that count only when set", everySetting.withDefaults().shape(), "76f69cb9684a9a19")
 }
 
 func TestTheShapeIgnoresOrderAndTimeouts(t *testing.T) {

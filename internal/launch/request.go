@@ -53,7 +53,6 @@ type Workflow struct {
 }
 
 // Guest is what the machine does for its jobs. The fields are those of guest.Config.
-// The shape digests it as JSON, so a new field needs the tag `json:",omitzero"`.
 type Guest struct {
 	User            string
 	PreRunnerScript string
@@ -63,10 +62,10 @@ type Guest struct {
 	StallTimeout    time.Duration
 	SkipGPUCheck    bool // for an image whose jobs install the driver
 
-	Scratch       bool          `json:",omitzero"`
-	Pull          string        `json:",omitzero"` // container images, separated by commas
-	NoUsage       bool          `json:",omitzero"`
-	HoldOnFailure time.Duration `json:",omitzero"`
+	Scratch       bool
+	Pull          string // container images, separated by commas
+	NoUsage       bool
+	HoldOnFailure time.Duration
 }
 
 func (w Workflow) attemptURL() string {

@@ -19,9 +19,8 @@ test: ## everything that needs only Go
 
 race race-simulation race-serve: CGO_ENABLED := 1
 
-# test/api only reads types, for which it would compile everything once more.
 race: ## the same under the race detector, with fewer histories and none of serve's single troubles
-	go test -race $$(go list ./... | grep -v -e /simulation -e /test/api)
+	go test -race $$(go list ./... | grep -v /simulation)
 	$(MAKE) -j2 --output-sync race-simulation race-serve
 
 # The detector makes a history about ten times slower.

@@ -79,7 +79,7 @@ linters:
             - pkg: github.com/runnerctl/runnerctl/internal/launch
             - pkg: github.com/runnerctl/runnerctl/internal/ending
         clients:
-          files: ["**/cloud/*.go", "**/runner/*.go", "**/terraform/*.go", "**/provision/guest/*.go", "**/internal/input/*.go", "**/internal/report/*.go", "!$test"]
+          files: ["**/cloud/*.go", "**/runner/*.go", "**/terraform/*.go", "**/internal/guest/*.go", "**/internal/input/*.go", "**/internal/report/*.go", "!$test"]
           deny:
             - pkg: github.com/runnerctl/runnerctl/cmd
             - pkg: github.com/runnerctl/runnerctl/internal/cli

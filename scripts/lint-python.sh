@@ -6,7 +6,7 @@ set -euo pipefail
 # These came before the checks did, and are left as they are.
 unchecked=(
 	':!examples/train.py'
-	':!provision/guest/machine/'{docker,gpu,guard,host,job,metadata,rules}.py
+	':!internal/guest/machine/'{docker,gpu,guard,host,job,metadata,rules}.py
 	':!test/guest/testdata/'{checks,thrash}.py
 	':!test/lab/serve_moto.py'
 )

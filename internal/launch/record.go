@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/provision/guest"
+	"github.com/runnerctl/runnerctl/internal/guest"
 )
 
 // record is made anew for each attempt, so that time spent on refusals is not taken from the machine's life.

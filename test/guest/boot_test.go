@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/internal/console"
-	userdata "github.com/runnerctl/runnerctl/provision/guest"
+	userdata "github.com/runnerctl/runnerctl/internal/guest"
 )
 
 // The boot's retries take a share of its timeout. This one keeps them short,
@@ -200,7 +200,7 @@ func haltDuringTheBoot(m *machine) {
 	m.ends(console.ReasonShutdown, m.waitStage(console.StagePreRunner))
 }
 
-const removeICU = "dpkg --purge --force-depends libicu72 >/dev/null\n"
+const removeICU = "dpkg --purge --force-depends libicu76 >/dev/null\n"
 
 func lockedApt(m *machine) {
 	m.prepare = removeICU + `systemd-run -q -u lock python3 -c '
@@ -212,7 +212,7 @@ while not os.path.exists("/actions-runner/run.sh"):
     time.sleep(1)
 time.sleep(90)'
 until [ -e /run/locked ]; do sleep 1; done`
-	m.queue(`dpkg -s libicu72 >/dev/null; test -z "$DOTNET_SYSTEM_GLOBALIZATION_INVARIANT"`)
+	m.queue(`dpkg -s libicu76 >/dev/null; test -z "$DOTNET_SYSTEM_GLOBALIZATION_INVARIANT"`)
 	m.start()
 	began := m.waitStage(console.StagePackages)
 	m.stepAside()

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/internal/console"
-	userdata "github.com/runnerctl/runnerctl/provision/guest"
+	userdata "github.com/runnerctl/runnerctl/internal/guest"
 )
 
 const (

@@ -15,13 +15,13 @@ import (
 	"testing"
 	"time"
 
-	userdata "github.com/runnerctl/runnerctl/provision/guest"
+	userdata "github.com/runnerctl/runnerctl/internal/guest"
 	tools "github.com/runnerctl/runnerctl/test/lab"
 )
 
 // The guard and the boot must never run outside a guest, so the tests here only parse them.
 
-const sourceDir = "../../provision/guest/machine"
+const sourceDir = "../../internal/guest/machine"
 
 // Each of these adds code to the user data.
 var features = []func(*userdata.Config){

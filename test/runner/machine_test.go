@@ -27,7 +27,7 @@ type machine struct {
 	exited   chan struct{}
 }
 
-func guestFile(name string) string { return filepath.Join(lab.Root(), "provision/guest/machine", name) }
+func guestFile(name string) string { return filepath.Join(lab.Root(), "internal/guest/machine", name) }
 
 func (s *scene) newMachine(instance *sandbox.Instance) *machine {
 	m := &machine{scene: s, instance: instance, root: s.TempDir(), dir: lab.Runner(s), env: []string{

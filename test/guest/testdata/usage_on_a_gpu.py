@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 
-sys.path.insert(0, "provision/guest/machine")
+sys.path.insert(0, "internal/guest/machine")
 import usage
 
 # Holds so many GiB, and keeps the GPU busy for a share of the time, in bursts of uneven length.

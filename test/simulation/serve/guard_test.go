@@ -7,7 +7,7 @@ import (
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 )
 
-// machine is an instance with a model of its guard, which follows provision/guest/machine/rules.py.
+// machine is an instance with a model of its guard, which follows internal/guest/machine/rules.py.
 type machine struct {
 	*sandbox.Instance
 	pool    string

@@ -14,11 +14,12 @@ import (
 // Reason is why a job should save its work and leave.
 type Reason string
 
-// The guard writes one of the first three into the stop file.
+// The guard writes one of the first four into the stop file.
 const (
-	Near  Reason = "deadline"
-	Spot  Reason = "spot"
-	Drain Reason = "drain"
+	Near     Reason = "deadline"
+	Spot     Reason = "spot"
+	Drain    Reason = "drain"
+	Shutdown Reason = "shutdown"
 	// Asked stands for a stop file that is empty or holds anything else.
 	Asked Reason = "asked"
 )
@@ -32,6 +33,8 @@ func (r Reason) Explain() string {
 		return "EC2 is taking this spot machine back"
 	case Drain:
 		return "the machine is being drained"
+	case Shutdown:
+		return "the machine is shutting down"
 	}
 	return "the stop file exists"
 }
@@ -83,7 +86,7 @@ func (w *Watch) Notice() (Reason, bool) {
 	}
 	content, _ := input.File(w.stopFile) // Its existence is the notice.
 	switch reason := Reason(line(string(content))); reason {
-	case Near, Spot, Drain:
+	case Near, Spot, Drain, Shutdown:
 		return reason, true
 	}
 	return Asked, true

@@ -50,7 +50,7 @@ func (s *supervisor) reap() {
 			return
 		}
 		c, ours := s.running[pid]
-		if !ours {
+		if !ours || status.Stopped() { // A tracer hears of stops too.
 			continue
 		}
 		delete(s.running, pid) // An orphan may be given the same id later.

@@ -19,8 +19,8 @@ import (
 )
 
 // Run takes over a whole process, so each test starts this binary again to be
-// the supervisor. Scripts can also start it as `"$SELF" setsid COMMAND`
-// and `"$SELF" fork-slowly`.
+// the supervisor. Scripts can also start it as `"$SELF" setsid COMMAND`,
+// `"$SELF" train SIGNAL` and `"$SELF" fork-slowly`.
 func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) > 2 && os.Args[1] == "setsid":
@@ -31,6 +31,8 @@ func TestMain(m *testing.M) {
 		go forkSlowly()
 		time.Sleep(2 * time.Minute)
 		os.Exit(1)
+	case len(os.Args) > 2 && os.Args[1] == "train":
+		train(os.Args[2])
 	case len(os.Args) > 2 && os.Args[1] == "supervise":
 		var s scenario
 		check(json.Unmarshal([]byte(os.Args[2]), &s))

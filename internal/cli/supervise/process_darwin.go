@@ -11,6 +11,8 @@ import (
 // instead, and loses a process that is born and orphaned between two.
 const adoptsOrphans = false
 
+const suspended, zombie = 4, 5 // SSTOP and SZOMB in sys/proc.h
+
 func adoptOrphans() (self int, err error) { return os.Getpid(), nil }
 
 func childAttributes() *syscall.SysProcAttr { return nil }
@@ -33,13 +35,19 @@ func fromKernel(info *unix.KinfoProc) process {
 		name:     unix.ByteSliceToString(info.Proc.P_comm[:]),
 		parent:   int(info.Eproc.Ppid),
 		group:    int(info.Eproc.Pgid),
+		zombie:   info.Proc.P_stat == zombie,
 		ignored:  uint64(info.Proc.P_sigignore),
+		caught:   uint64(info.Proc.P_sigcatch),
 	}
 }
 
+// traits has no pipes or ranks, which macOS shows only through its C library.
+func (p process) traits() traits { return traits{program: p.name} }
+
+func (process) stopMainThread() bool { return false }
+
 // canRun reports whether p is neither suspended nor dead.
 func (p process) canRun() bool {
-	const suspended, zombie = 4, 5 // SSTOP and SZOMB in sys/proc.h
 	info, err := unix.SysctlKinfoProc("kern.proc.pid", p.pid)
 	return err == nil && info.Proc.P_stat != suspended && info.Proc.P_stat != zombie
 }

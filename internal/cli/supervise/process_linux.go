@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -69,7 +70,7 @@ func readProcess(pid int) (process, error) {
 	stat := string(content)
 	open, shut := strings.IndexByte(stat, '('), strings.LastIndexByte(stat, ')')
 	fields := strings.Fields(stat[shut+1:])
-	if open < 0 || shut < open || len(fields) < 31 {
+	if open < 0 || shut < open || len(fields) < 32 {
 		return process{}, errors.New("short stat")
 	}
 	field := func(n int) uint64 { // numbered as in proc(5)
@@ -81,8 +82,43 @@ func readProcess(pid int) (process, error) {
 		name:     stat[open+1 : shut],
 		parent:   int(field(4)),
 		group:    int(field(5)),
+		zombie:   fields[0] == "Z" && field(20) == 1, // A main thread can end before the others.
 		ignored:  field(33),
+		caught:   field(34),
 	}, nil
+}
+
+// rankVariable matches what torchrun, DeepSpeed and MPI give to their ranks. LOCAL_RANK would not do: Lightning's first rank
+// starts the others with it, and must get the signal itself.
+var rankVariable = regexp.MustCompile(`(^|\x00)(TORCHELASTIC_RUN_ID|(CROSS|PMI|OMPI_COMM_WORLD)_RANK)=`)
+
+// traits leaves out what cannot be read, as of another user's process.
+func (p process) traits() traits {
+	dir := fmt.Sprintf("/proc/%d/", p.pid)
+	commandLine, _ := os.ReadFile(dir + "cmdline")
+	environment, _ := os.ReadFile(dir + "environ")
+	// The name would be that of a script, and not of the shell that runs it.
+	program, _, _ := strings.Cut(string(commandLine), "\x00")
+	t := traits{program: filepath.Base(program), rank: rankVariable.Match(environment)}
+	links, _ := filepath.Glob(dir + "fd/*")
+	for _, link := range links {
+		var opened, file unix.Stat_t
+		if unix.Lstat(link, &opened) != nil || unix.Stat(link, &file) != nil || file.Mode&unix.S_IFMT != unix.S_IFIFO {
+			continue
+		}
+		for end, permission := range [2]uint32{reading: unix.S_IRUSR, writing: unix.S_IWUSR} {
+			if opened.Mode&permission != 0 {
+				t.pipes[end] = append(t.pipes[end], fmt.Sprint(file.Dev, ":", file.Ino))
+			}
+		}
+	}
+	return t
+}
+
+// stopMainThread makes the calling thread the process's tracer, where the system allows that.
+func (p process) stopMainThread() bool {
+	self, _ := selfInProc()
+	return self == os.Getpid() && unix.PtraceSeize(p.pid) == nil && unix.PtraceInterrupt(p.pid) == nil
 }
 
 // canRun reports whether any thread of p is neither suspended nor dead. One that

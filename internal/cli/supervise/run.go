@@ -40,7 +40,7 @@ func Run(ctx context.Context, opts Options) (Result, error) {
 		return Result{Stopped: true}, nil
 	}
 
-	// The signal that children get on their parent's death follows the thread.
+	// The signal that children get on their parent's death follows the thread, and so does a trace.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var err error
@@ -76,6 +76,8 @@ type supervisor struct {
 	killAt time.Time
 	// ignoring are the processes that were ignoring sent when it came.
 	ignoring []process
+	// stop is set from when one is due, until a cancel takes over.
+	stop *stop
 }
 
 // underNohup is read at start, since asking to hear of a signal ends its being ignored.
@@ -112,13 +114,13 @@ func (s *supervisor) work() {
 		if why, due := s.StopDue(); due && s.sent == 0 {
 			s.result.Stopped = true
 			s.Logf("%s: sending %s, and allowing %v to save work", why, s.StopSignal, s.StopGrace)
-			s.ask(s.stopSignal, s.StopGrace)
+			s.sent, s.killAt, s.stop = s.stopSignal, time.Now().Add(s.StopGrace), beginStop(s.tree, s.stopSignal)
 		}
 	}
 }
 
 // windDown waits for the whole tree, not only for Main: that is often a shell,
-// which dies at once while the trainer under it writes a checkpoint.
+// which a cancel ends at once while the trainer under it cleans up.
 func (s *supervisor) windDown() {
 	// A helper such as `>(tee log)` gets one tick to drain its input and leave.
 	for until := time.Now().Add(tick); s.sent == 0 && len(s.tree.members()) > 0 && time.Now().Before(until); {
@@ -128,7 +130,11 @@ func (s *supervisor) windDown() {
 		s.Logf("%v first: sending SIGTERM to %s", s.result.First, describe(left))
 		s.ask(unix.SIGTERM, s.KillGrace)
 	}
-	for len(s.tree.members()) > 0 && time.Now().Before(s.killAt) {
+	for left := s.tree.members(); len(left) > 0 && time.Now().Before(s.killAt); left = s.tree.members() {
+		if s.stop != nil {
+			s.stop.advance(left)
+			s.ignoring, s.stop.ignoring = append(s.ignoring, s.stop.ignoring...), nil
+		}
 		// A shell starts `trainer &` with SIGINT ignored, and then dies of it
 		// with no word to the trainer.
 		if s.ended && s.sent != unix.SIGTERM {
@@ -188,13 +194,17 @@ func (s *supervisor) forward(sig syscall.Signal) {
 	s.ask(sig, s.KillGrace)
 }
 
-// ask tells the tree to end. A later request can only shorten the time it has.
+// ask tells every process to end. A later request can only shorten the time it has.
 func (s *supervisor) ask(sig syscall.Signal, grace time.Duration) {
 	if at := time.Now().Add(grace); s.sent == 0 || at.Before(s.killAt) {
 		s.killAt = at
 	}
 	members := s.tree.freeze()
 	defer thaw(members)
+	if s.stop != nil {
+		s.stop.abandon()
+		s.stop = nil
+	}
 	s.sent, s.ignoring = sig, ignoring(members, sig)
 	if s.result.Cancel != 0 && fromKeyboard(sig) {
 		signalAll(outsideOurGroup(members), sig)

@@ -152,7 +152,7 @@ func TestACompanionThatSucceedsEndsNothingAndOneThatIsStoppedFailsNothing(t *tes
 	r.finish(0, "input", "main exited with code 0 first")
 }
 
-func TestAStopWaitsForTheCheckpointUnderADeadShellAndAsksToResume(t *testing.T) {
+func TestAStopWaitsForTheCheckpointUnderAShellAndAsksToResume(t *testing.T) {
 	r := start(t, scenario{StopSignal: "SIGUSR1", Main: worker("trainer", "USR1") + "; echo next"})
 	r.await("trainer ready")
 	r.touch("stop")

@@ -1,5 +1,5 @@
-// Package supervise runs a command and its companions so that a signal reaches
-// every process that they start, and none is left when it returns.
+// Package supervise runs a command and its companions so that a cancel reaches
+// every process that they start, a stop lets them save, and none is left when it returns.
 //
 // Run takes over the calling process's signals and reaps all of its children,
 // so a process calls it once and starts nothing else meanwhile.
@@ -31,8 +31,8 @@ type Options struct {
 	// Env is the commands' environment; nil means this process's.
 	Env []string
 
-	// StopDue is asked several times a second. Once it says yes, the tree gets
-	// StopSignal, a name such as "SIGTERM", and has StopGrace to save its work.
+	// StopDue is asked several times a second. Once it says yes, the processes that catch
+	// StopSignal, a name such as "SIGTERM", get it first, and have StopGrace to save their work.
 	StopDue    func() (why string, due bool)
 	StopSignal string
 	StopGrace  time.Duration

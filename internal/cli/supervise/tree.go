@@ -23,9 +23,12 @@ type process struct {
 	identity
 	name          string
 	parent, group int
-	// ignored has bit n-1 set where signal n is ignored.
-	ignored uint64
+	zombie        bool
+	// These have bit n-1 set for signal n.
+	ignored, caught uint64
 }
+
+func has(signals uint64, sig syscall.Signal) bool { return signals&(1<<(sig-1)) != 0 }
 
 // tree is the processes that descend from the commands. It goes by parentage,
 // which setsid does not change, and not by process group.
@@ -128,7 +131,7 @@ func (t *tree) pick(all []process) []process {
 }
 
 func ignoring(processes []process, sig syscall.Signal) []process {
-	return slices.DeleteFunc(slices.Clone(processes), func(p process) bool { return p.ignored&(1<<(sig-1)) == 0 })
+	return slices.DeleteFunc(slices.Clone(processes), func(p process) bool { return !has(p.ignored, sig) })
 }
 
 // signalAll reports whether any process took the signal.

@@ -50,7 +50,7 @@ inputs:
   image-owner:
     description: "[start, doctor] whose images a name pattern may match: account ids, self or amazon (default: amazon)"
   disk-size:
-    description: "[start, doctor] the root disk in GiB, or +N for N more than the image's (default: the image's)"
+    description: "[start, doctor] the root disk in GiB, or +N for N more than the image's (default: +100, or +0 with --scratch on local disks)"
   disk-type:
     description: "[start, doctor] the root disk's type (default: gp3)"
   disk-throughput:

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/logincreds"
@@ -50,11 +51,16 @@ func (c *Client) CredentialsExpiry(ctx context.Context) Expiry {
 		return Expiry{}
 	}
 	made := c.Now().Add(-time.Since(c.made))
-	// The aws-expiration output of configure-aws-credentials is JSON, and so has quotes.
-	stated, err := time.Parse(time.RFC3339, strings.Trim(os.Getenv("AWS_CREDENTIAL_EXPIRATION"), "\" \r\n"))
-	// A time that had passed before we began is left over from earlier credentials.
-	if err == nil && stated.After(made) && keys.AccessKeyID == os.Getenv("AWS_ACCESS_KEY_ID") {
+	if stated, ok := StatedExpiry(keys, made); ok {
 		return Expiry{At: stated, Certain: true}
 	}
 	return Expiry{At: made.Add(defaultSession)}
+}
+
+// StatedExpiry is AWS_CREDENTIAL_EXPIRATION, if that is about these keys. A time that had passed before they came into use
+// is left over from earlier ones.
+func StatedExpiry(keys aws.Credentials, inUseSince time.Time) (time.Time, bool) {
+	// The aws-expiration output of configure-aws-credentials is JSON, and so has quotes.
+	stated, err := time.Parse(time.RFC3339, strings.Trim(os.Getenv("AWS_CREDENTIAL_EXPIRATION"), "\" \r\n"))
+	return stated, err == nil && stated.After(inUseSince) && keys.SessionToken != "" && keys.AccessKeyID == os.Getenv("AWS_ACCESS_KEY_ID")
 }

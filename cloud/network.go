@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -16,6 +17,8 @@ type Subnet struct {
 	VPC      string
 	Zone     string
 	PublicIP bool // machines get a public address unless they decline it
+	IPv6Only bool
+	DNS64    bool // names that have only IPv4 addresses, as GitHub's do, resolve to NAT64's range
 }
 
 // Subnets returns those of the subnets that the region has, sorted by zone.
@@ -28,7 +31,8 @@ func (c *Client) Subnets(ctx context.Context, region string, ids []string) ([]Su
 	found, err := allPages(ctx, ec2.NewDescribeSubnetsPaginator(c.ec2(region), in),
 		func(page *ec2.DescribeSubnetsOutput) []types.Subnet { return page.Subnets })
 	subnets := convert(found, func(s types.Subnet) Subnet {
-		return Subnet{aws.ToString(s.SubnetId), aws.ToString(s.VpcId), aws.ToString(s.AvailabilityZone), aws.ToBool(s.MapPublicIpOnLaunch)}
+		return Subnet{aws.ToString(s.SubnetId), aws.ToString(s.VpcId), aws.ToString(s.AvailabilityZone),
+			aws.ToBool(s.MapPublicIpOnLaunch), aws.ToBool(s.Ipv6Native), aws.ToBool(s.EnableDns64)}
 	})
 	slices.SortStableFunc(subnets, func(a, b Subnet) int { return strings.Compare(a.Zone, b.Zone) })
 	return subnets, failed("look up subnets", region, err)
@@ -44,6 +48,8 @@ type SecurityGroup struct {
 	Admits []string
 	// AdmitsSSH is whether a rule opens TCP port 22 to anybody but the group's own members.
 	AdmitsSSH bool
+	// NoEgress means that it has no outbound rule, as when Terraform has made it without an egress block.
+	NoEgress bool
 }
 
 // SecurityGroups returns those of the groups that the region has.
@@ -63,7 +69,7 @@ func (c *Client) describeGroups(ctx context.Context, region string, filters []ty
 }
 
 func newSecurityGroup(in types.SecurityGroup) SecurityGroup {
-	group := SecurityGroup{ID: aws.ToString(in.GroupId), Name: aws.ToString(in.GroupName), VPC: aws.ToString(in.VpcId)}
+	group := SecurityGroup{ID: aws.ToString(in.GroupId), Name: aws.ToString(in.GroupName), VPC: aws.ToString(in.VpcId), NoEgress: len(in.IpPermissionsEgress) == 0}
 	for _, rule := range in.IpPermissions {
 		sources := slices.Concat(
 			convert(rule.IpRanges, func(r types.IpRange) string { return aws.ToString(r.CidrIp) }),
@@ -86,7 +92,7 @@ func coversSSH(rule types.IpPermission) bool {
 	return protocol == anyProtocol || protocol == "tcp" && aws.ToInt32(rule.FromPort) <= port && port <= aws.ToInt32(rule.ToPort)
 }
 
-// Egress is how a subnet's routes lead out of its VPC.
+// Egress is how a subnet's routes lead to IPv4 addresses outside its VPC. GitHub has no others.
 type Egress int
 
 // The kinds of egress, from none to certain.
@@ -107,34 +113,40 @@ func (c *Client) Egress(ctx context.Context, region string, subnets []Subnet) (m
 	if err != nil {
 		return nil, failed("look up routes", region, err)
 	}
-	own, main := map[string]Egress{}, map[string]Egress{}
+	own, main := map[string]types.RouteTable{}, map[string]types.RouteTable{}
 	for _, table := range tables {
 		for _, link := range table.Associations {
 			if aws.ToBool(link.Main) {
-				main[aws.ToString(table.VpcId)] = egressOf(table)
+				main[aws.ToString(table.VpcId)] = table
 			} else {
-				own[aws.ToString(link.SubnetId)] = egressOf(table)
+				own[aws.ToString(link.SubnetId)] = table
 			}
 		}
 	}
 	egress := map[string]Egress{}
 	for _, s := range subnets {
-		if e, ok := own[s.ID]; ok {
-			egress[s.ID] = e
-		} else if e, ok := main[s.VPC]; ok {
-			egress[s.ID] = e
+		if table, ok := own[s.ID]; ok {
+			egress[s.ID] = egressOf(s, table)
+		} else if table, ok := main[s.VPC]; ok {
+			egress[s.ID] = egressOf(s, table)
 		}
 	}
 	return egress, nil
 }
 
-func egressOf(table types.RouteTable) Egress {
+// nat64Range is where a NAT gateway offers all of IPv4 to machines that have only IPv6.
+const nat64Range = "64:ff9b::/96"
+
+func egressOf(s Subnet, table types.RouteTable) Egress {
 	best := NoEgress
 	for _, route := range table.Routes {
-		gateway, everywhere := aws.ToString(route.GatewayId), aws.ToString(route.DestinationCidrBlock) == "0.0.0.0/0"
-		internet := strings.HasPrefix(gateway, "igw-")
+		gateway, destination := aws.ToString(route.GatewayId), aws.ToString(cmp.Or(route.DestinationCidrBlock, route.DestinationIpv6CidrBlock))
+		everywhere := destination == "0.0.0.0/0" || destination == nat64Range
+		internet := strings.HasPrefix(gateway, "igw-") || route.EgressOnlyInternetGatewayId != nil
 		switch {
 		case route.State == types.RouteStateBlackhole, gateway == "local":
+		case destination != "" && strings.Contains(destination, ":") != s.IPv6Only: // for the other kind of address
+		case s.IPv6Only && (internet || everywhere && !s.DNS64):
 		case everywhere && route.NatGatewayId != nil:
 			return NATEgress
 		case everywhere && internet:

@@ -18,10 +18,30 @@ func TestOnlyALiveDefaultRouteIsACertainWayOut(t *testing.T) {
 		"an endpoint for S3":     {types.Route{DestinationPrefixListId: new("pl-1"), GatewayId: new("vpce-1")}, NoEgress},
 		"a firewall's endpoint":  {types.Route{DestinationCidrBlock: everywhere, GatewayId: new("vpce-1")}, PrivateEgress},
 		"a peering":              {types.Route{DestinationCidrBlock: new("10.1.0.0/16"), VpcPeeringConnectionId: new("pcx-1")}, PrivateEgress},
-		"a way out by IPv6 only": {types.Route{DestinationIpv6CidrBlock: new("::/0"), GatewayId: new("igw-1")}, PrivateEgress},
+		"a way out by IPv6 only": {types.Route{DestinationIpv6CidrBlock: new("::/0"), GatewayId: new("igw-1")}, NoEgress},
 	} {
 		local := types.Route{DestinationCidrBlock: new("10.0.0.0/16"), GatewayId: new("local")}
-		if got := egressOf(types.RouteTable{Routes: []types.Route{local, c.route}}); got != c.want {
+		if got := egressOf(Subnet{}, types.RouteTable{Routes: []types.Route{local, c.route}}); got != c.want {
+			t.Errorf("%s: got %d, want %d", name, got, c.want)
+		}
+	}
+}
+
+func TestAnIPv6OnlySubnetReachesGitHubOnlyThroughNAT64(t *testing.T) {
+	nat64, everywhere := types.Route{DestinationIpv6CidrBlock: new("64:ff9b::/96"), NatGatewayId: new("nat-1")}, new("::/0")
+	for name, c := range map[string]struct {
+		route types.Route
+		dns64 bool
+		want  Egress
+	}{
+		"NAT64":                   {nat64, true, NATEgress},
+		"NAT64 without DNS64":     {nat64, false, NoEgress},
+		"an internet gateway":     {types.Route{DestinationIpv6CidrBlock: everywhere, GatewayId: new("igw-1")}, true, NoEgress},
+		"an egress-only gateway":  {types.Route{DestinationIpv6CidrBlock: everywhere, EgressOnlyInternetGatewayId: new("eigw-1")}, true, NoEgress},
+		"a NAT gateway, for IPv4": {types.Route{DestinationCidrBlock: new("0.0.0.0/0"), NatGatewayId: new("nat-1")}, true, NoEgress},
+		"a transit gateway":       {types.Route{DestinationIpv6CidrBlock: everywhere, TransitGatewayId: new("tgw-1")}, true, PrivateEgress},
+	} {
+		if got := egressOf(Subnet{IPv6Only: true, DNS64: c.dns64}, types.RouteTable{Routes: []types.Route{c.route}}); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
 	}

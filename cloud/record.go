@@ -93,6 +93,12 @@ type Record struct {
 	Ended     string
 }
 
+// Rename calls the record's scope by another of its names, in the addresses of its runs too.
+func (r *Record) Rename(scope string) {
+	rename := strings.NewReplacer("//"+r.Scope+"/", "//"+scope+"/").Replace
+	r.Scope, r.Run, r.Claim.Run = scope, rename(r.Run), rename(r.Claim.Run)
+}
+
 // Claim names the later `start` that took a machine over. The other fields are as in Record.
 type Claim struct {
 	Nonce    string // unique to that start; empty where there is no claim

@@ -34,8 +34,6 @@ jobs:
           scratch: true
           pull: 123456789012.dkr.ecr.us-east-1.amazonaws.com/train:latest
           pre-runner-script: |
-            aws ecr get-login-password --region us-east-1 |
-              sudo -u "$RUNNER_USER" docker login --username AWS --password-stdin 123456789012.dkr.ecr.us-east-1.amazonaws.com
             aws s3 sync --only-show-errors s3://acme-data/train "$RUNNERCTL_SCRATCH_DIR/data"
 
   train:
@@ -44,7 +42,7 @@ jobs:
     timeout-minutes: 90
     container:
       image: 123456789012.dkr.ecr.us-east-1.amazonaws.com/train:latest
-      options: --gpus all --shm-size 8g
+      options: --gpus all
     steps:
       - uses: actions/checkout@v5
       - run: hf download acme/base-model --local-dir "$RUNNERCTL_SCRATCH_DIR/model"

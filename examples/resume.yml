@@ -49,6 +49,11 @@ jobs:
     timeout-minutes: 130
     steps:
       - uses: actions/checkout@v5
+      - uses: astral-sh/setup-uv@v7
+        with:
+          python-version: "3.13"
+          activate-environment: true
+      - run: uv pip install torch numpy
       # The cache needs no set-up and suits small checkpoints. Send large ones to
       # S3 from inside the loop, which also covers a machine lost without notice.
       - uses: actions/cache/restore@v4
@@ -59,7 +64,7 @@ jobs:
       - uses: OWNER/runnerctl@v1
         with:
           mode: exec
-          run: python3 examples/train.py --checkpoint checkpoint/state.json
+          run: python examples/train.py --checkpoint checkpoint/state.pt
           # A spot notice gives two minutes, and the upload needs some of them.
           stop-grace: 45s
       # Exit code 75 fails the step above, and that is when this one matters.

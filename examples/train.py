@@ -1,75 +1,32 @@
 #!/usr/bin/env python3
-"""A training loop that stops in time and carries on in the next attempt.
+"""A PyTorch training loop that saves on SIGTERM, and carries on in the next attempt.
 
-It fits a straight line, to stay small. The part to copy is main(): ask before
-each step whether to leave, save atomically, and exit 75. It needs only the
-RUNNERCTL_* variables, and with none set it simply runs to the end.
+It learns from made-up pictures, to stay small. The part to copy is main(): note
+the signal, save between two steps, and resume at the same batch.
 """
 
 from __future__ import annotations
 
 import argparse
-import json
-import os
-import random
+import hashlib
 import signal
 import sys
 import threading
 import time
-from dataclasses import asdict, dataclass
-from datetime import datetime
 from pathlib import Path
 
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
 EXIT_RESUME = 75
-STEPS_PER_EPOCH = 20
-# Epochs vary in length, and saving takes time too.
-SAFETY_FACTOR = 1.2
+STEPS_PER_EPOCH, BATCH_SIZE = 20, 32
 
 
-@dataclass
-class State:
-    step: int = 0
-    slope: float = 0.0
-    intercept: float = 0.0
-
-
-def seconds_left() -> float:
-    """Read the file first: unlike the variable, it follows `runnerctl extend`."""
-    try:
-        text = Path(os.environ["RUNNERCTL_DEADLINE_FILE"]).read_text().strip()
-        deadline = datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
-    except (KeyError, OSError, ValueError):
-        deadline = float(os.environ.get("RUNNERCTL_DEADLINE_UNIX") or "inf")
-    return deadline - time.time()
-
-
-def stop_file_exists() -> bool:
-    return os.path.exists(os.environ.get("RUNNERCTL_STOP_FILE", ""))
-
-
-def load(path: Path) -> State:
-    return State(**json.loads(path.read_text())) if path.exists() else State()
-
-
-def save(path: Path, state: State) -> None:
-    """Write beside the last checkpoint and rename, so that a kill leaves one whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + ".partial")
-    with partial.open("w") as file:
-        json.dump(asdict(state), file)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
-
-
-def train_step(state: State, seconds: float) -> None:
-    # Seeded by the step, a resumed run sees the same data as an unbroken one.
-    x = random.Random(state.step).uniform(-1, 1)
-    error = state.slope * x + state.intercept - (3 * x + 2)
-    state.slope -= 0.1 * error * x
-    state.intercept -= 0.1 * error
-    state.step += 1
-    time.sleep(seconds)
+def batches(epoch: int) -> list[list[int]]:
+    """Seeded by the epoch, a resumed run sees the same data as an unbroken one."""
+    order = torch.randperm(STEPS_PER_EPOCH * BATCH_SIZE, generator=torch.Generator().manual_seed(epoch))
+    return order.view(STEPS_PER_EPOCH, BATCH_SIZE).tolist()
 
 
 def main() -> int:
@@ -80,32 +37,49 @@ def main() -> int:
     args = parser.parse_args()
 
     # The handler only takes a note: saving in the middle of a step would save half of it.
-    signalled = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: signalled.set())
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
 
-    state = load(args.checkpoint)
-    print(f"starting at step {state.step}", flush=True)
+    torch.manual_seed(0)
+    torch.backends.cudnn.deterministic = True
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    pictures = torch.randn(STEPS_PER_EPOCH * BATCH_SIZE, 1, 8, 8)
+    data = TensorDataset(pictures, (pictures.mean(dim=(1, 2, 3)) > 0).long())
+    model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(4 * 6 * 6, 2)).to(device)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9)
 
-    def leave(why: str) -> int:
-        save(args.checkpoint, state)
-        print(f"saved at step {state.step}: {why}", flush=True)
-        return EXIT_RESUME
+    step = 0
+    if args.checkpoint.exists():
+        saved = torch.load(args.checkpoint, map_location=device)
+        model.load_state_dict(saved["model"])
+        optimizer.load_state_dict(saved["optimizer"])
+        step = saved["step"]
+    print(f"starting at step {step}", flush=True)
 
-    last_epoch_seconds = 0.0
-    for epoch in range(state.step // STEPS_PER_EPOCH + 1, args.epochs + 1):
-        if seconds_left() < last_epoch_seconds * SAFETY_FACTOR:
-            return leave("another epoch would not fit")
-        began, first_step = time.monotonic(), state.step
-        while state.step < epoch * STEPS_PER_EPOCH:
-            if signalled.is_set() or stop_file_exists():
-                return leave("told to stop")
-            train_step(state, args.epoch_seconds / STEPS_PER_EPOCH)
-        save(args.checkpoint, state)
-        # After a resume, only part of this epoch was timed.
-        last_epoch_seconds = (time.monotonic() - began) * STEPS_PER_EPOCH / (state.step - first_step)
+    def save() -> None:
+        """Write beside the last checkpoint and rename, so that a kill leaves one whole."""
+        args.checkpoint.parent.mkdir(parents=True, exist_ok=True)
+        partial = args.checkpoint.with_suffix(".partial")
+        torch.save({"model": model.state_dict(), "optimizer": optimizer.state_dict(), "step": step}, partial)
+        partial.replace(args.checkpoint)
+
+    for epoch in range(step // STEPS_PER_EPOCH + 1, args.epochs + 1):
+        remaining = batches(epoch)[step % STEPS_PER_EPOCH :]
+        for inputs, labels in DataLoader(data, batch_sampler=remaining, num_workers=2):
+            if stopping.is_set():
+                save()
+                print(f"saved at step {step}: told to stop", flush=True)
+                return EXIT_RESUME
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(inputs.to(device)), labels.to(device)).backward()
+            optimizer.step()
+            step += 1
+            time.sleep(args.epoch_seconds / STEPS_PER_EPOCH)
+        save()
         print(f"epoch {epoch} done", flush=True)
 
-    print(f"finished: y = {state.slope:.6f}x + {state.intercept:.6f}")
+    weights = nn.utils.parameters_to_vector(model.parameters()).tolist()
+    print(f"finished: the weights' digest is {hashlib.sha256(repr(weights).encode()).hexdigest()[:16]}")
     return 0
 
 

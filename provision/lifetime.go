@@ -75,7 +75,7 @@ func Adjust(ctx context.Context, opts AdjustOptions) (AdjustResult, error) {
 	if opts.Change.apply == nil {
 		return AdjustResult{}, errors.New("no change was given: make one with Hold, Extend or Drain")
 	}
-	found := opts.find(ctx, opts.Cloud)
+	found := opts.find(ctx, opts.Cloud, nil)
 	result := AdjustResult{At: opts.Cloud.Now().Truncate(time.Second), Notes: found.notes}
 	errs := []error{found.err}
 	for _, m := range found.live() {

@@ -3,6 +3,7 @@ package provision
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -71,6 +72,7 @@ type StartOptions struct {
 	KeyName         string
 	Tags            []cloud.Tag
 	Guest           Guest
+	Bucket          launch.Bucket // nil where there is none
 
 	MaxLifetime   time.Duration
 	BootTimeout   time.Duration // 10 minutes by default, and 30 for a bare metal type
@@ -103,9 +105,12 @@ type (
 	Guest = launch.Guest
 	// Image chooses the machine image. The zero Image is AWS's Deep Learning Base GPU image.
 	Image = ec2launch.Image
-	// Disk is the root volume. The zero Disk is gp3, of the image's size.
+	// Disk is the root volume. The zero Disk is gp3, with room for ML work.
 	Disk = ec2launch.Disk
 )
+
+// ecrImage matches the images for which pull.sh logs in by itself.
+var ecrImage = regexp.MustCompile(`[^,/]+\.dkr\.ecr[^,/]*\.amazonaws\.[^,]+`)
 
 // What a gp3 volume has unless it is given more, and the least that EC2 accepts for its throughput.
 const (
@@ -167,6 +172,9 @@ func (o StartOptions) contradictions() []error {
 		"only gp3 takes a --disk-throughput: leave it out, or leave out --disk-type")
 	refuse(o.Disk.IOPS > 0 && o.Disk.IOPS < o.Disk.ThroughputMiBps*iopsPerMiBps,
 		"%d MiB/s needs %d IOPS: raise --disk-iops, or leave it out", o.Disk.ThroughputMiBps, o.Disk.ThroughputMiBps*iopsPerMiBps)
+	ecr := ecrImage.FindString(o.Guest.Pull)
+	refuse(ecr != "" && o.InstanceProfile == "" && o.Guest.PreRunnerScript == "" && o.TerraformOverride == "",
+		"--pull %s needs a login to ECR: pass an --instance-profile that may pull it, or log in with --pre-runner-script", ecr)
 	provisioned := strings.HasPrefix(o.Disk.Type, "io")
 	refuse(provisioned && o.Disk.IOPS == 0, "--disk-type %s needs --disk-iops", o.Disk.Type)
 	refuse(o.Disk.IOPS > 0 && !provisioned && o.Disk.Type != "gp3", "--disk-type %s takes no --disk-iops: leave one out", o.Disk.Type)

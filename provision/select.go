@@ -30,6 +30,7 @@ func (s Selection) matches(m *cloud.Machine) bool {
 
 // selected is what a Selection comes to.
 type selected struct {
+	github   *runner.Client
 	machines []cloud.Machine // terminated ones too
 	notes    []string
 	err      error // a region that was asked for could not be read
@@ -37,8 +38,9 @@ type selected struct {
 
 // find looks in the selection's regions and, if that leaves something
 // unfound, in all the others: a launch may have fallen back to one of them.
-func (s Selection) find(ctx context.Context, aws *cloud.Client) selected {
-	var found selected
+// With a client for GitHub, it also finds those that were launched under another name of the scope.
+func (s Selection) find(ctx context.Context, aws *cloud.Client, github *runner.Client) selected {
+	found := selected{github: github}
 	found.err = found.add(ctx, aws, s, s.Regions)
 	if !s.All && !found.complete(s) {
 		regions, err := aws.Regions(ctx, append([]string{cloud.AllRegions}, s.Regions...))
@@ -61,6 +63,14 @@ func (s Selection) find(ctx context.Context, aws *cloud.Client) selected {
 
 func (found *selected) add(ctx context.Context, aws *cloud.Client, s Selection, regions []string) error {
 	machines, err := aws.Inventory(ctx, regions, cloud.HasTag(cloud.TagSchema))
+	// A run's id is unique on its host, so this keeps those of the run under any name.
+	machines = slices.DeleteFunc(machines, func(m cloud.Machine) bool {
+		subject := evidence.Ours(&m, s.Scope)
+		return !s.matches(&m) && (s.Run.ID == 0 || subject.Run.ID != s.Run.ID && subject.Claimer().ID != s.Run.ID)
+	})
+	if found.github != nil {
+		evidence.FollowRenames(ctx, found.github, []runner.Scope{s.Scope}, machines)
+	}
 	for _, m := range machines {
 		switch {
 		case !s.matches(&m):

@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -58,7 +59,7 @@ func (o StartOptions) shape() string {
 	_ = json.NewEncoder(digest).Encode([]any{ // plain data, into a writer that cannot fail
 		sorted(o.InstanceTypes), o.Market, sorted(o.Reservations),
 		shapeImage{i.IDs, i.Parameter, i.Pattern, i.Owners},
-		shapeDisk{d.SizeGiB, d.ExtraGiB, d.Type, d.ThroughputMiBps, d.IOPS},
+		shapeDisk{d.SizeGiB, *cmp.Or(d.ExtraGiB, new(0)), d.Type, d.ThroughputMiBps, d.IOPS},
 		shapeGuest{g.User, g.PreRunnerScript, g.Proxy, g.NoProxy, g.SwapMiB, g.StopNotice, g.StallTimeout, g.SkipGPUCheck, g.Scratch, g.Pull, g.NoUsage, g.HoldOnFailure},
 		sorted(o.Subnets), sorted(o.SecurityGroups), o.PublicIP, o.InstanceProfile, o.KeyName,
 		sorted(o.ExtraLabels), o.RunnerGroup, tags, override,

@@ -18,7 +18,7 @@ func TestTheShapeIsAsReleased(t *testing.T) {
 	everySetting := StartOptions{
 		InstanceTypes: []string{"g6.xlarge", "g5.xlarge"}, Market: SpotFirst, Reservations: []string{"cr-1"},
 		Image: Image{IDs: []string{"ami-1"}, Parameter: "/p", Pattern: "n*", Owners: []string{"self"}},
-		Disk:  Disk{SizeGiB: 1, ExtraGiB: 2, Type: "io2", ThroughputMiBps: 3, IOPS: 4},
+		Disk:  Disk{SizeGiB: 1, ExtraGiB: new(2), Type: "io2", ThroughputMiBps: 3, IOPS: 4},
 		Guest: Guest{
 			User: "u", PreRunnerScript: "s", Proxy: "p", NoProxy: "n", SwapMiB: 5, StopNotice: time.Minute, StallTimeout: time.Hour, SkipGPUCheck: true,
 		},

@@ -106,7 +106,7 @@ func (o StartOptions) after(lost launch.Losses, log *launch.Log) StartOptions {
 func (o StartOptions) request(log *launch.Log) launch.Request {
 	return launch.Request{
 		Scope: o.Scope, ServerURL: o.ServerURL, Workflow: o.Workflow, Regions: o.Regions,
-		Count: o.Count, Label: o.Label, ExtraLabels: o.ExtraLabels, RunnerGroup: o.RunnerGroup, ManyJobs: o.ManyJobs, Guest: o.Guest,
+		Count: o.Count, Label: o.Label, ExtraLabels: o.ExtraLabels, RunnerGroup: o.RunnerGroup, ManyJobs: o.ManyJobs, Guest: o.Guest, Bucket: o.Bucket,
 		FromPool: o.Pool, ReuseIdle: o.ReuseIdle, MinTimeLeft: o.MinTimeLeft, Shape: o.shape(),
 		CapacityTimeout: o.CapacityTimeout, MaxLifetime: o.MaxLifetime, IdleTimeout: o.IdleTimeout,
 		MaxMachines: o.MaxMachines, Retries: o.Retries, OnOOM: o.OnOOM,

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -140,7 +138,7 @@ func TestWhatOnlyAWriteCanRevealIsTheCallersToFixAndLeavesNothing(t *testing.T) 
 	}
 }
 
-func TestUserDataOneByteTooLargeIsRefusedSayingHowMuchIsLeftForTheScript(t *testing.T) {
+func TestUserDataOneByteTooLargeIsRefusedNamingTheLedger(t *testing.T) {
 	inSandbox(t, func(t *testing.T, r *rig) {
 		noise := make([]byte, 16<<10)
 		_, _ = rand.NewChaCha8([32]byte{1}).Read(noise)
@@ -161,11 +159,7 @@ func TestUserDataOneByteTooLargeIsRefusedSayingHowMuchIsLeftForTheScript(t *test
 
 		// A runner's random name moves the size by a few bytes.
 		r.opts.Guest.PreRunnerScript = script[:overflows+40]
-		r.refuse("EC2 takes 16384", "has room for")
-		_, err := r.fail()
-		if room, _ := strconv.Atoi(regexp.MustCompile(`room for (\d+)`).FindStringSubmatch(err.Error())[1]); room < 4000 {
-			t.Errorf("only %d bytes are left for the script", room)
-		}
+		r.refuse("over EC2's limit of 16384", "--ledger")
 		r.opts.Guest.PreRunnerScript = script[:fits-40]
 		r.launch()
 	})
@@ -179,8 +173,9 @@ func TestTheRootDeviceAndSizeComeFromTheImageAndNoDiskOutlivesTheMachine(t *test
 	}{
 		{Disk{SizeGiB: 40}, sandbox.Disk{GiB: 120}, true},
 		{Disk{SizeGiB: 200}, sandbox.Disk{GiB: 200}, false},
-		{Disk{ExtraGiB: 10}, sandbox.Disk{GiB: 130}, false},
-		{Disk{ThroughputMiBps: 1000}, sandbox.Disk{GiB: 120, Throughput: 1000, IOPS: 4000}, false},
+		{Disk{ExtraGiB: new(0)}, sandbox.Disk{GiB: 120}, false},
+		{Disk{ExtraGiB: new(10)}, sandbox.Disk{GiB: 130}, false},
+		{Disk{ThroughputMiBps: 1000}, sandbox.Disk{GiB: 220, Throughput: 1000, IOPS: 4000}, false},
 	} {
 		inSandbox(t, func(t *testing.T, r *rig) {
 			r.opts.Image.IDs = []string{r.AddImage(sandbox.Image{RootDevice: "/dev/xvda", DiskGiB: 120, ExtraDisks: []string{"/dev/sdb"}, KeepDisks: true})}

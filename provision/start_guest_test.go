@@ -21,13 +21,14 @@ func TestStartSaysWhenAJobWillBeShortOfDisk(t *testing.T) {
 		disk  Disk
 		says  []string
 	}{
-		"the defaults":                {kind: "g5.xlarge", says: []string{tight, useScratch}},
+		"the defaults":                {kind: "g5.xlarge"},
+		"the image's size":            {kind: "g5.xlarge", disk: Disk{ExtraGiB: new(0)}, says: []string{tight, useScratch}},
 		"scratch":                     {kind: "g5.xlarge", guest: Guest{Scratch: true}},
-		"a larger disk":               {kind: "g5.xlarge", disk: Disk{ExtraGiB: 50}},
-		"a larger disk, full of swap": {kind: "g5.xlarge", disk: Disk{ExtraGiB: 50}, guest: Guest{SwapMiB: 48 << 10}, says: []string{tight, useScratch}},
-		"scratch with no local disk":  {kind: "g5g.xlarge", guest: Guest{Scratch: true}, says: []string{tight, noLocalDisk}},
+		"a larger disk":               {kind: "g5.xlarge", disk: Disk{ExtraGiB: new(50)}},
+		"a larger disk, full of swap": {kind: "g5.xlarge", disk: Disk{ExtraGiB: new(50)}, guest: Guest{SwapMiB: 48 << 10}, says: []string{tight, useScratch}},
+		"scratch with no local disk":  {kind: "g5g.xlarge", guest: Guest{Scratch: true}, says: []string{noLocalDisk}},
 		"no GPU":                      {kind: "m5.large"},
-		"no GPU, but a pull":          {kind: "m5.large", guest: Guest{Pull: "redis"}, says: []string{tight}},
+		"no GPU, but a pull":          {kind: "m5.large", guest: Guest{Pull: "redis"}, disk: Disk{ExtraGiB: new(0)}, says: []string{tight}},
 	} {
 		inSandbox(t, func(t *testing.T, r *rig) {
 			r.opts.InstanceTypes, r.opts.Guest, r.opts.Disk = []string{c.kind}, c.guest, c.disk
@@ -41,6 +42,45 @@ func TestStartSaysWhenAJobWillBeShortOfDisk(t *testing.T) {
 			wantSame(t, name, said, c.says)
 		})
 	}
+}
+
+func TestTheRootDiskGetsAHundredGiBMoreUnlessJobsWorkOnLocalDisks(t *testing.T) {
+	for _, c := range []struct {
+		kind    string
+		scratch bool
+		gib     int
+	}{{"g5.xlarge", false, 175}, {"g5.xlarge", true, 75}, {"g5g.xlarge", true, 175}} {
+		inSandbox(t, func(t *testing.T, r *rig) {
+			r.opts.InstanceTypes, r.opts.Guest.Scratch = []string{c.kind}, c.scratch
+			wantSame(t, fmt.Sprint(c), r.launch().Launch().Disks[0].GiB, c.gib)
+		})
+	}
+}
+
+func TestAPullFromECRNeedsAProfileOrAScript(t *testing.T) {
+	const image = "123456789012.dkr.ecr.us-east-2.amazonaws.com/train:latest"
+	inSandbox(t, func(_ *testing.T, r *rig) {
+		r.opts.Guest.Pull = "redis," + image
+		r.refuse("--pull "+image+" needs a login", "--instance-profile")
+		r.opts.Guest.PreRunnerScript = "./log-in"
+		r.launch()
+		r.opts.Guest.PreRunnerScript, r.opts.InstanceProfile = "", "trainer"
+		r.launch()
+		r.opts.Guest.Pull, r.opts.InstanceProfile = "public.ecr.aws/docker/library/redis", ""
+		r.launch()
+	})
+}
+
+func TestANetworkThatCanNeverReachGitHubIsRefusedBeforeSpending(t *testing.T) {
+	inSandbox(t, func(_ *testing.T, r *rig) {
+		r.opts.Subnets = []string{r.AddSubnet(sandbox.Subnet{IPv6Only: true})}
+		r.refuse("is IPv6-only and has no NAT64", "64:ff9b::/96")
+		r.opts.Subnets = []string{r.AddSubnet(sandbox.Subnet{IPv6Only: true, Route: sandbox.NATGateway})}
+		r.opts.SecurityGroups = []string{r.AddSecurityGroup(sandbox.SecurityGroup{NoEgress: true})}
+		r.refuse("has no outbound rule")
+		r.opts.SecurityGroups = append(r.opts.SecurityGroups, r.AddSecurityGroup(sandbox.SecurityGroup{}))
+		r.launch()
+	})
 }
 
 func TestTheMachineIsToldItsPullsAndItsHold(t *testing.T) {
@@ -86,7 +126,7 @@ func TestAHoldTakesOneOfTheUsersTagsAndLeavesRoomForEveryLaterOne(t *testing.T) 
 
 func TestStartSaysWhenUsageGivesWayToTheScript(t *testing.T) {
 	inSandbox(t, func(t *testing.T, r *rig) {
-		for _, lines := range []int{0, 260} {
+		for _, lines := range []int{0, 100} {
 			for range lines {
 				r.opts.Guest.PreRunnerScript += "#" + rand.Text() + "\n"
 			}

@@ -27,7 +27,7 @@ func TestCredentialsAndARegionAreEnoughForAGPUMachineThatEndsItself(t *testing.T
 			[]string{launch.Type, launch.Image, launch.Zone, launch.ShutdownBehavior, launch.MetadataTokens},
 			[]string{"g4dn.xlarge", r.Images("us-east-1")[0].ID, "us-east-1a", "terminate", "required"})
 		wantSame(t, "groups", launch.SecurityGroups, []string{closed})
-		wantSame(t, "disks", launch.Disks, []sandbox.Disk{{Device: "/dev/sda1", Type: "gp3", GiB: 75, Encrypted: true, DeleteOnTermination: true}})
+		wantSame(t, "disks", launch.Disks, []sandbox.Disk{{Device: "/dev/sda1", Type: "gp3", GiB: 175, Encrypted: true, DeleteOnTermination: true}})
 		wantSame(t, "labels", state.Labels, []string{result.Label, m.Runner().Name})
 		wantSame(t, "status", state.Status, sandbox.Online)
 		wantSame(t, "price", *result.Machines[0].Price, sandbox.Price("g4dn.xlarge"))
@@ -240,7 +240,7 @@ func TestSwapThatCannotFitOnTheDiskIsRefused(t *testing.T) {
 	inSandbox(t, func(_ *testing.T, r *rig) {
 		r.opts.Guest.SwapMiB = 500 << 10
 		r.refuse("--swap", "--disk-size +500")
-		r.opts.Disk.ExtraGiB = 500
+		r.opts.Disk.ExtraGiB = new(500)
 		r.launch()
 	})
 }

@@ -58,7 +58,7 @@ type StopResult struct {
 // spares those known to be working and, unless named by id, those on hold or
 // that may be another job's. The result holds beside an error.
 func Stop(ctx context.Context, opts StopOptions) (StopResult, error) {
-	asked, found := evidence.WallClock(), opts.find(ctx, opts.Cloud)
+	asked, found := evidence.WallClock(), opts.find(ctx, opts.Cloud, opts.GitHub)
 	listedAt := opts.Cloud.Now()
 	pricing, stopPricing := context.WithCancel(ctx)
 	defer stopPricing()

@@ -19,6 +19,7 @@ type fleet struct {
 	scopes   []runner.Scope
 	listed   []cloud.Machine // every runnerctl machine, of any scope, format or state
 	listedAt time.Time       // when they were asked for, by EC2's clock
+	asked    time.Time       // the same by our own
 	answered bool            // by some region, without which now is only our own clock
 	maxSkew  time.Duration   // the most that EC2's clock can be ahead of ours
 	live     []*machineState // the machines to judge, oldest first
@@ -53,28 +54,48 @@ func readFleet(ctx context.Context, opts Options, report *Report) *fleet {
 
 	var subjects []evidence.Subject
 	for i := range f.listed {
+		if scope, ours := f.scopeOf(&f.listed[i]); ours {
+			subjects = append(subjects, evidence.Ours(&f.listed[i], scope))
+		}
+	}
+	f.asked, f.maxSkew = asked, f.now().Sub(asked)
+	f.add(slices.Concat(subjects, adopted(opts.Adopt, lists[1:], f.scopes, report)))
+	return f
+}
+
+func (f *fleet) add(subjects []evidence.Subject) (live []*machineState) {
+	for _, s := range subjects {
+		s.Named = f.scopes
+		if m := (&machineState{snapshot: snapshot{Reading: evidence.Reading{Subject: s, At: f.asked}}}); s.Machine.Gone() {
+			f.gone = append(f.gone, m)
+		} else {
+			live = append(live, m)
+		}
+	}
+	f.live = append(f.live, live...)
+	slices.SortFunc(f.live, oldestFirst)
+	return live
+}
+
+// addRenamed adds the machines that were launched under another name of a scope, and counts those that are still not ours.
+// It returns the live ones that it added.
+func (f *fleet) addRenamed(ctx context.Context, github *runner.Client, report *Report) []*machineState {
+	before := slices.Clone(f.listed)
+	evidence.FollowRenames(ctx, github, f.scopes, f.listed)
+	var renamed []evidence.Subject
+	for i := range f.listed {
 		m := &f.listed[i]
 		switch scope, ours := f.scopeOf(m); {
-		case ours:
-			subjects = append(subjects, evidence.Ours(m, scope))
-		case m.Gone():
+		case ours && m.Scope != before[i].Scope:
+			renamed = append(renamed, evidence.Ours(m, scope))
+		case ours, m.Gone():
 		case m.Managed():
 			report.leftAlone(m.Scope)
 		default:
 			report.LaterFormat++
 		}
 	}
-	for _, s := range slices.Concat(subjects, adopted(opts.Adopt, lists[1:], f.scopes, report)) {
-		s.Named = f.scopes
-		if m := (&machineState{snapshot: snapshot{Reading: evidence.Reading{Subject: s, At: asked}}}); s.Machine.Gone() {
-			f.gone = append(f.gone, m)
-		} else {
-			f.live = append(f.live, m)
-		}
-	}
-	f.maxSkew = f.now().Sub(asked)
-	slices.SortFunc(f.live, oldestFirst)
-	return f
+	return f.add(renamed)
 }
 
 func oldestFirst(a, b *machineState) int {

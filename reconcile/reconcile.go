@@ -76,7 +76,8 @@ func New(opts Options) *Reconciler {
 func (r *Reconciler) Pass(ctx context.Context) Report {
 	began, p := time.Now(), r.begin(ctx, r.opts.DryRun)
 	// Overdue machines need nothing from GitHub, so they do not wait for it.
-	p.terminator.endExpiredOrStopped(ctx)
+	p.terminator.endExpiredOrStopped(ctx, p.fleet.live)
+	p.terminator.endExpiredOrStopped(ctx, p.fleet.addRenamed(ctx, r.opts.GitHub, p.report))
 	p.assessor.assessAll(ctx)
 	p.terminator.endUnused(ctx, r.opts.Policy.MaxTerminations)
 
@@ -104,6 +105,7 @@ func (r *Reconciler) Pass(ctx context.Context) Report {
 // and changes nothing.
 func (r *Reconciler) List(ctx context.Context) Report {
 	p := r.begin(ctx, true)
+	p.fleet.addRenamed(ctx, r.opts.GitHub, p.report)
 	p.assessor.assessAll(ctx)
 	doubtful := atMost(minSuspectsRead, p.fleet.where(func(m *machineState) bool {
 		return m.action == End && (m.Partial || m.reason == Quiet) || m.Partial && len(m.Runners) == 0 && m.MayBeHeldUnseen()

@@ -15,8 +15,8 @@ type terminator struct {
 	postmortem *postmortem
 }
 
-func (t terminator) endExpiredOrStopped(ctx context.Context) {
-	t.retire(ctx, t.fleet.live, func(m *machineState) { m.decision, _ = decideByEC2(&m.Reading, t.fleet.now()) })
+func (t terminator) endExpiredOrStopped(ctx context.Context, machines []*machineState) {
+	t.retire(ctx, machines, func(m *machineState) { m.decision, _ = decideByEC2(&m.Reading, t.fleet.now()) })
 }
 
 // endUnused ends at most limit machines, oldest first. A machine that

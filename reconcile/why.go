@@ -53,6 +53,7 @@ type Explanation struct {
 // and without one a run's URL still gives GitHub's half of the story. It changes nothing.
 func (r *Reconciler) Why(ctx context.Context, query string) Explanation {
 	p := r.begin(ctx, true)
+	p.fleet.addRenamed(ctx, r.opts.GitHub, p.report)
 	f, e := p.fleet, explainer{p.fleet, r.opts.Cloud, p.assessor.observer, p.postmortem, p.report}
 	p.assessor.userData.match(ctx, f)
 	q := e.parseQuery(ctx, query)

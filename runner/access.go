@@ -17,8 +17,9 @@ func IsDenied(err error) bool {
 }
 
 type repository struct {
-	ID      int64 `json:"id"`
-	Private bool  `json:"private"`
+	ID       int64  `json:"id"`
+	FullName string `json:"full_name"`
+	Private  bool   `json:"private"`
 }
 
 func (c *Client) repository(ctx context.Context, repo Scope) (repository, error) {

@@ -53,6 +53,7 @@ type Client struct {
 	transport http.RoundTripper
 
 	token *session // nil for an App
+	names sync.Map // a currentName for each scope and asker
 
 	app           *session // signs as the App itself, to find its installations
 	appTransport  *ghinstallation.AppsTransport

@@ -37,6 +37,7 @@ const (
 	public permission = iota
 	installed
 	manageRunners
+	registerRunners // the same permission, which a policy can override
 	readActions
 	writeActions
 	readChecks
@@ -47,9 +48,9 @@ func (p permission) advice(scope Scope) string {
 	switch {
 	case p == installed:
 		return "Install the App there, and check --app-id."
-	case p == manageRunners && scope.IsOrg():
+	case (p == manageRunners || p == registerRunners) && scope.IsOrg():
 		return `The token needs "Self-hosted runners: write" on the organization (classic: admin:org); a workflow's GITHUB_TOKEN never has it.`
-	case p == manageRunners:
+	case p == manageRunners, p == registerRunners:
 		return `The token needs "Administration: write" on the repository (classic: repo); a workflow's GITHUB_TOKEN never has it.`
 	case p == readActions:
 		return `The token needs "Actions: read" on the repository.`
@@ -141,12 +142,15 @@ func tokenFailure(token *ghinstallation.HTTPError) *appError {
 	return newAppError(text, status, token.RootCause)
 }
 
+const repositoryRunnersOff = "The organization's or enterprise's policy has disabled self-hosted runners on repositories. " +
+	"Have an owner allow them, under Settings > Actions > General > Runners, or register with --org."
+
 // otherCauses are the refusals that no permission on the token would mend, by words in GitHub's message.
 var otherCauses = []struct{ words, advice string }{
 	{"saml enforcement", "Authorize the token for the organization's single sign-on, in the token's settings."},
 	{"ip allow list", "Run this from an address on the organization's IP allow list, which GitHub's hosted runners usually are not."},
 	{"forbids access via", "Use a kind of token that the organization accepts, or a GitHub App."},
-	{"runners are disabled", "Have an owner allow runners on repositories, or register with --org."},
+	{"runners are disabled", repositoryRunnersOff},
 	{"archived", "Unarchive the repository."},
 	{"suspended", "Have the suspension lifted, or use other credentials."},
 }
@@ -163,6 +167,10 @@ func (c call) refused(reply *github.ErrorResponse) *refusal {
 		r.advice = "The token or the App's key is wrong, expired or revoked; replace it."
 	case http.StatusForbidden, http.StatusNotFound:
 		r.advice = c.needs.advice(c.scope)
+		// GitHub says what a token lacks, and says nothing when it refuses for this policy.
+		if r.status == http.StatusForbidden && (reply.Message == "" || reply.Message == http.StatusText(r.status)) && c.needs == registerRunners && !c.scope.IsOrg() {
+			r.advice = repositoryRunnersOff
+		}
 		for _, cause := range otherCauses {
 			if strings.Contains(strings.ToLower(reply.Message), cause.words) {
 				r.advice = cause.advice

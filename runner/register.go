@@ -41,7 +41,7 @@ func (c *Client) Register(ctx context.Context, scope Scope, reg Registration) (J
 func (c *Client) register(ctx context.Context, scope Scope, reg Registration) (JIT, error) {
 	req := &github.GenerateJITConfigRequest{Name: reg.Name, Labels: reg.Labels, RunnerGroupID: max(reg.GroupID, defaultGroupID)}
 	var made *github.JITRunnerConfig
-	err := c.do(ctx, call{scope, "register a runner in", manageRunners, repeatable}, func(gh *github.Client) (resp *github.Response, err error) {
+	err := c.do(ctx, call{scope, "register a runner in", registerRunners, repeatable}, func(gh *github.Client) (resp *github.Response, err error) {
 		if scope.IsOrg() {
 			made, resp, err = gh.Actions.GenerateOrgJITConfig(ctx, scope.Owner, req)
 		} else {
@@ -59,7 +59,7 @@ func (c *Client) register(ctx context.Context, scope Scope, reg Registration) (J
 // in the scope for an hour. Only a runner that takes many jobs needs one.
 func (c *Client) RegistrationToken(ctx context.Context, scope Scope) (string, error) {
 	var token *github.RegistrationToken
-	err := c.do(ctx, call{scope, "get a registration token for", manageRunners, repeatable}, func(gh *github.Client) (resp *github.Response, err error) {
+	err := c.do(ctx, call{scope, "get a registration token for", registerRunners, repeatable}, func(gh *github.Client) (resp *github.Response, err error) {
 		if scope.IsOrg() {
 			token, resp, err = gh.Actions.CreateOrganizationRegistrationToken(ctx, scope.Owner)
 		} else {

@@ -21,6 +21,13 @@ func NewScope(host, owner, repo string) Scope {
 	return Scope{strings.ToLower(host), strings.ToLower(owner), strings.ToLower(repo)}
 }
 
+// ParseScope reads what String returns.
+func ParseScope(text string) (scope Scope, ok bool) {
+	host, name, ok := strings.Cut(text, "/")
+	owner, repo, _ := strings.Cut(name, "/")
+	return NewScope(host, owner, repo), ok
+}
+
 // IsOrg reports whether the scope is an organization.
 func (s Scope) IsOrg() bool { return s.Repo == "" }
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the image that test/guest boots, and prints the directory that holds it:
-# a small Debian with systemd, cloud-init and Docker, as base.qcow2, vmlinuz and
+# a small Debian 13 with systemd, cloud-init and Docker, as base.qcow2, vmlinuz and
 # initrd.img. It installs the Debian packages that the lab lacks, and builds again
 # only when this script or test/guest/testdata/image changes.
 set -euo pipefail
@@ -24,11 +24,12 @@ build() {
         --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
         --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt=force-unsafe-io \
         --include=systemd,systemd-sysv,udev,dbus,kmod,procps,psmisc,iproute2,curl,sudo,e2fsprogs \
-        --include=cloud-init,docker.io,busybox-static,libicu72,tiny-initramfs,linux-image-cloud-amd64 \
+        --include=cloud-init,docker.io,docker-cli,busybox-static,libicu76,tiny-initramfs,linux-image-cloud-amd64 \
+        --include=libpam-systemd,dmsetup,rust-coreutils,sudo-rs \
         --customize-hook="sync-in '$overlay' /" \
         --customize-hook='chroot "$1" bash /lab/finish-image.sh' \
-        bookworm "$work/root" "deb ${RUNNERCTL_LAB_MIRROR:-http://deb.debian.org/debian} bookworm main"
-    as_root mke2fs -q -t ext4 -m 0 -d "$work/root" "$work/base.raw" 1200M
+        trixie "$work/root" "deb ${RUNNERCTL_LAB_MIRROR:-http://deb.debian.org/debian} trixie main"
+    as_root mke2fs -q -t ext4 -m 0 -d "$work/root" "$work/base.raw" 1400M
     mkdir "$work/image"
     as_root cat "$work"/root/boot/vmlinuz-* | cat >"$work/image/vmlinuz"
     as_root cat "$work"/root/boot/initrd.img-* | cat >"$work/image/initrd.img"

@@ -9,7 +9,7 @@ as_root() {
 
 missing=()
 for pair in qemu-system-x86_64:qemu-system-x86 qemu-img:qemu-utils mmdebstrap:mmdebstrap \
-    mke2fs:e2fsprogs genisoimage:genisoimage nc.openbsd:netcat-openbsd buildah:buildah sudo:sudo chromium:chromium; do
+    mke2fs:e2fsprogs genisoimage:genisoimage nc.openbsd:netcat-openbsd buildah:buildah sudo:sudo ip:iproute2 chromium:chromium; do
     command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 done
 [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] || missing+=(debian-archive-keyring)

@@ -11,6 +11,7 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/cli/doctor"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
+	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -42,6 +43,8 @@ mode: doctor.`,
 			if err != nil {
 				return err
 			}
+			book, _ := keeping.openLedger(cmd.Context(), ledger.Options{}) // ledgerChecks reports a failure
+			opts.Bucket = books{ledger: book}.bucket()
 			checks := append(doctor.Examine(cmd.Context(), opts), keeping.ledgerChecks(cmd.Context())...)
 			if err := cmd.Context().Err(); err != nil {
 				return fmt.Errorf("interrupted before all was checked: %w", err)

@@ -12,6 +12,7 @@ import (
 	"github.com/runnerctl/runnerctl/internal/cli/doctor"
 	"github.com/runnerctl/runnerctl/internal/cli/notify"
 	"github.com/runnerctl/runnerctl/internal/input"
+	"github.com/runnerctl/runnerctl/internal/launch"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/reconcile"
@@ -88,6 +89,14 @@ func (a *app) openBooks(ctx context.Context, s *ledgerSettings, c *connection, w
 	}
 	b.notifier = notify.New(opts)
 	return b, nil
+}
+
+// bucket is nil unless the ledger is in one.
+func (b books) bucket() launch.Bucket {
+	if b.ledger == nil || !b.ledger.InBucket() {
+		return nil
+	}
+	return b.ledger
 }
 
 // announce reads the budget, notes in a single pass's report when that runs low, and posts the news.

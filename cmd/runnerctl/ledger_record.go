@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/controller"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/provision"
@@ -29,16 +28,15 @@ func recording(ctx context.Context) (context.Context, func()) {
 // launchOrder is what only a machine's launcher can tell the ledger.
 type launchOrder struct {
 	at              time.Time // by EC2's clock
-	disk            provision.Disk
 	workflow, actor string
 }
 
 // poolRecorder records serve's launches. Its passes add each machine's run, workflow and end.
-func (b books) poolRecorder(aws *cloud.Client, warn func(string)) func(context.Context, controller.Pool, provision.Started, time.Time) {
-	return func(ctx context.Context, pool controller.Pool, m provision.Started, began time.Time) {
-		attempt := provision.Attempt{Placement: provision.Placement{Offer: m.Offer(), Image: m.Image}, InstanceID: m.ID}
+func (b books) poolRecorder(aws *cloud.Client, warn func(string)) func(context.Context, provision.Started, time.Time) {
+	return func(ctx context.Context, m provision.Started, began time.Time) {
+		attempt := provision.Attempt{Placement: provision.Placement{Offer: m.Offer(), Disk: m.Disk}, InstanceID: m.ID}
 		result := provision.StartResult{Machines: []provision.Started{m}, Attempts: []provision.Attempt{attempt}}
-		if err := b.recordLaunch(ctx, aws, launchOrder{at: began, disk: pool.Launch.Settings.Disk}, result); err != nil {
+		if err := b.recordLaunch(ctx, aws, launchOrder{at: began}, result); err != nil {
 			warn(unrecorded(err))
 		}
 	}
@@ -53,7 +51,7 @@ func (b books) recordLaunch(ctx context.Context, aws *cloud.Client, order launch
 	defer done()
 	now := aws.Now().Truncate(time.Second)
 	made := slices.DeleteFunc(slices.Clone(result.Attempts), func(a provision.Attempt) bool { return a.InstanceID == "" })
-	listed, disks := lookUpLaunched(ctx, aws, order.disk, made)
+	listed, disks := lookUpLaunched(ctx, aws, made)
 
 	var entries, ended []ledger.Entry
 	launched := func(m cloud.Machine) ledger.Entry {
@@ -85,22 +83,16 @@ func (b books) recordLaunch(ctx context.Context, aws *cloud.Client, order launch
 }
 
 // lookUpLaunched finds, by id, what a launch's result does not say. What cannot be found stays unknown.
-func lookUpLaunched(ctx context.Context, aws *cloud.Client, want provision.Disk, made []provision.Attempt) (map[string]cloud.Machine, map[string]cloud.Disk) {
+func lookUpLaunched(ctx context.Context, aws *cloud.Client, made []provision.Attempt) (map[string]cloud.Machine, map[string]cloud.Disk) {
 	ctx, cancel := context.WithTimeout(ctx, recordTimeout/3)
 	defer cancel()
 	var regions, ids []string
-	disks, images := map[string]cloud.Disk{}, map[string][]cloud.Image{}
+	disks := map[string]cloud.Disk{}
 	for _, a := range made {
 		if ids = append(ids, a.InstanceID); !slices.Contains(regions, a.Region) {
 			regions = append(regions, a.Region)
 		}
-		if _, asked := images[a.Image]; !asked {
-			images[a.Image], _ = aws.Images(ctx, a.Region, []string{a.Image})
-		}
-		if image := images[a.Image]; len(image) == 1 {
-			size := max(cmp.Or(want.SizeGiB, image[0].RootGiB+want.ExtraGiB), image[0].RootGiB)
-			disks[a.InstanceID] = cloud.Disk{SizeGiB: size, Type: want.Type, IOPS: want.IOPS, ThroughputMiBps: want.ThroughputMiBps}
-		}
+		disks[a.InstanceID] = a.Disk
 	}
 	found, _ := aws.Find(ctx, regions, ids)
 	listed := map[string]cloud.Machine{}

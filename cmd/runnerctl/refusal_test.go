@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
@@ -61,4 +62,15 @@ func TestDoctorHoldsTheRepositoryAgainstTheRunnerGroup(t *testing.T) {
 	examine(t, exitDone, "--org", "acme", "--runner-group", "Ours").want(t, `ok runner group | "Ours" takes the jobs of acme/ml`)
 	examine(t, exitFailed, "--org", "acme", "--runner-group", "Theirs").want(t, `failed runner group | "Theirs" is for selected repositories`)
 	examine(t, exitDone, "--org", "acme", "--runner-group", "Theirs", "--label", "gpu").want(t, "warning runner group")
+}
+
+func TestARefusalWithNoMessageNamesThePolicyAndOneWithAMessageTheToken(t *testing.T) {
+	w := launchWorld(t)
+	mend := w.Inject(sandbox.Match{Op: "GenerateJITConfig"}, sandbox.Fault{Status: http.StatusForbidden})
+	refusal := invoke(t, exitBadInput, "start").stderr
+	mustContain(t, refusal, "policy has disabled self-hosted runners", "--org")
+	mustLack(t, refusal, "The token needs")
+	mend()
+	w.Inject(sandbox.Match{Op: "GenerateJITConfig"}, sandbox.Fault{Status: http.StatusForbidden, Message: "Resource not accessible by integration"})
+	mustContain(t, invoke(t, exitBadInput, "start").stderr, "The token needs")
 }

@@ -99,6 +99,9 @@ func (a *app) serve(ctx context.Context, o *serveOptions) error {
 	if err != nil {
 		return err
 	}
+	for i := range pools {
+		pools[i].Launch.Request.Bucket = b.bucket()
+	}
 	defer b.watchBudget(ctx)()
 	reconciler := reconcile.New(reconcile.Options{
 		GitHub: c.github, Cloud: c.cloud, Scopes: c.scopes, Regions: c.regions, Policy: reconcile.DefaultPolicy(), SchedulerRole: o.schedulerRole,

@@ -46,6 +46,7 @@ given. If any machine fails, or start is interrupted, all of them are taken away
 			if err != nil {
 				return err
 			}
+			opts.Bucket = b.bucket()
 			return a.launchOnBudget(cmd.Context(), b, opts, asJSON)
 		},
 	}
@@ -65,7 +66,7 @@ func (s *startSettings) options(c *connection) (opts provision.StartOptions, err
 	opts.Workflow = c.workflow()
 	opts.ManyJobs = s.jobs == "many"
 	if s.diskSize.Relative {
-		opts.Disk.ExtraGiB = s.diskSize.GiB
+		opts.Disk.ExtraGiB = new(s.diskSize.GiB)
 	} else {
 		opts.Disk.SizeGiB = s.diskSize.GiB
 	}
@@ -94,7 +95,7 @@ func (a *app) launchOnBudget(ctx context.Context, b books, opts provision.StartO
 		}
 	}
 	result, status := a.launch(ctx, opts, asJSON)
-	order := launchOrder{at: opts.Cloud.Now().Add(-time.Since(began)), disk: opts.Disk}
+	order := launchOrder{at: opts.Cloud.Now().Add(-time.Since(began))}
 	if opts.Workflow.Run.ID != 0 {
 		order.workflow, order.actor = os.Getenv("GITHUB_WORKFLOW"), os.Getenv("GITHUB_ACTOR")
 	}

@@ -67,7 +67,7 @@ func (s *startSettings) runnerFlags(flags *pflag.FlagSet) {
 func (s *startSettings) machineFlags(flags *pflag.FlagSet) {
 	listOf("IMAGE", input.Images).flag(flags, &s.images, "image", "", "image ids, an SSM parameter or a name pattern (default: Deep Learning Base GPU)")
 	listOf("LIST", each(imageOwner)).flag(flags, &s.Image.Owners, "image-owner", "", "whose images a name pattern may match: account ids, self or amazon (default: amazon)")
-	kind[input.DiskSize]{name: "SIZE", parse: input.Disk}.flag(flags, &s.diskSize, "disk-size", "", "the root disk in GiB, or +N for N more than the image's (default: the image's)")
+	kind[input.DiskSize]{name: "SIZE", parse: input.Disk}.flag(flags, &s.diskSize, "disk-size", "", "the root disk in GiB, or +N for N more than the image's (default: +100, or +0 with --scratch on local disks)")
 	choice("gp3", "gp2", "io1", "io2", "standard").flag(flags, &s.Disk.Type, "disk-type", "gp3", "the root disk's type")
 	count(125, 2000).flag(flags, &s.Disk.ThroughputMiBps, "disk-throughput", "", "the root disk's throughput in MiB/s")
 	count(100, 256_000).flag(flags, &s.Disk.IOPS, "disk-iops", "", "the root disk's IOPS (default: what its throughput needs)")

@@ -37,6 +37,7 @@ const (
 // those that it has no use for.
 const (
 	StageGuard     = "guard"
+	StageBundle    = "bundle"
 	StageSystem    = "system"
 	StageDownload  = "download"
 	StagePackages  = "packages"

@@ -46,7 +46,7 @@ type Options struct {
 	// JobStarted, where set, is told how long each job waited for its machine.
 	JobStarted func(pool string, waited time.Duration)
 	// Launched, where set, is told of each machine that came online, and when its launch began. It holds up nothing but Run's return.
-	Launched func(ctx context.Context, pool Pool, machine launch.Started, began time.Time)
+	Launched func(ctx context.Context, machine launch.Started, began time.Time)
 }
 
 // Pool is one pool's settings.

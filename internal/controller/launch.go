@@ -43,7 +43,7 @@ func (p *poolRunner) startLaunch(ctx context.Context, s *state) {
 			p.replan.send()
 		}
 		if started.ID != "" && p.opts.Launched != nil {
-			p.opts.Launched(ctx, p.settings, started, l.began)
+			p.opts.Launched(ctx, started, l.began)
 		}
 	})
 }

@@ -8,11 +8,32 @@ import (
 )
 
 const (
+	// defaultExtraGiB is added to the image's size for jobs that work on the root disk. It costs about a cent an hour.
+	defaultExtraGiB = 100
 	// roomForMLGiB holds one framework's container image, unpacked, and a small model.
 	roomForMLGiB = 30
 	// deepLearningUsedPercent is about how much of its own volume a Deep Learning image fills.
 	deepLearningUsedPercent = 80
 )
+
+func (p *Planner) diskFor(kind cloud.InstanceType, image cloud.Image) cloud.Disk {
+	want := p.opts.Disk
+	size := want.SizeGiB
+	switch {
+	case size > 0:
+	case want.ExtraGiB != nil:
+		size = image.RootGiB + *want.ExtraGiB
+	case p.opts.Guest.Scratch && kind.LocalDiskGB > 0:
+		size = image.RootGiB
+	default:
+		size = image.RootGiB + defaultExtraGiB
+	}
+	if size < image.RootGiB {
+		p.log.Note("the disk is raised from %d to %d GiB, which the image needs; --disk-size +%[1]d would add to that", size, image.RootGiB)
+		size = image.RootGiB
+	}
+	return cloud.Disk{Device: image.RootDevice, SizeGiB: size, Type: want.Type, ThroughputMiBps: want.ThroughputMiBps, IOPS: want.IOPS}
+}
 
 // noteDiskSpace says when --scratch will do nothing, and when a GPU job or a pull has little room on the root disk.
 func (p *Planner) noteDiskSpace(kind cloud.InstanceType, image cloud.Image, disk cloud.Disk) {

@@ -89,16 +89,3 @@ func (p *Planner) imageFor(res *regionResources, kind cloud.InstanceType, f *fin
 	}
 	return cloud.Image{}, false
 }
-
-func (p *Planner) diskFor(image cloud.Image) cloud.Disk {
-	want := p.opts.Disk
-	size := want.SizeGiB
-	if size == 0 {
-		size = image.RootGiB + want.ExtraGiB
-	}
-	if size < image.RootGiB {
-		p.log.Note("the disk is raised from %d to %d GiB, which the image needs; --disk-size +%[1]d would add to that", size, image.RootGiB)
-		size = image.RootGiB
-	}
-	return cloud.Disk{Device: image.RootDevice, SizeGiB: size, Type: want.Type, ThroughputMiBps: want.ThroughputMiBps, IOPS: want.IOPS}
-}

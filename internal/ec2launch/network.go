@@ -24,12 +24,21 @@ func (p *Planner) sitesOf(res *regionResources, f *findings) []site {
 	}
 	var sites []site
 	for _, subnet := range res.subnets {
-		if groups := p.groupsFor(res, subnet, f); p.hasWayOut(res, subnet, f) && len(groups) > 0 {
+		if groups := p.groupsFor(res, subnet, f); p.hasWayOut(res, subnet, f) && len(groups) > 0 && p.letOut(res, groups, f) {
 			sites = append(sites, site{subnet, groups})
 			p.checkSSH(res, groups)
 		}
 	}
 	return sites
+}
+
+// letOut refuses groups that let no connection out. An override may add one that does.
+func (p *Planner) letOut(res *regionResources, groups []string, f *findings) bool {
+	open := slices.ContainsFunc(res.groups, func(g cloud.SecurityGroup) bool { return !g.NoEgress && slices.Contains(groups, g.ID) })
+	if !open && !p.opts.HasOverride {
+		f.exclude("%s has no outbound rule, so a machine cannot reach GitHub: add one, or pass another --security-group", strings.Join(groups, " with "))
+	}
+	return open || p.opts.HasOverride
 }
 
 // checkSSH warns of a key pair that nobody could use. An override may add groups that we cannot see.
@@ -106,6 +115,9 @@ func (p *Planner) hasWayOut(res *regionResources, subnet cloud.Subnet, f *findin
 	cause, fix := "has no route out of its VPC", "add a route to a NAT or internet gateway, or pass another --subnet or a --proxy"
 	if egress == cloud.InternetEgress {
 		cause, fix = "leads to an internet gateway, but the machine would have no public address", "pass --public-ip, another --subnet or a --proxy"
+	}
+	if subnet.IPv6Only {
+		cause, fix = "is IPv6-only and has no NAT64", "turn on DNS64 and route 64:ff9b::/96 to a NAT gateway, or pass another --subnet or a --proxy"
 	}
 	// A company's own GitHub may be inside the VPC, and an override may change the network.
 	hosted := p.opts.GitHubHost == "github.com" || strings.HasSuffix(p.opts.GitHubHost, ".ghe.com")

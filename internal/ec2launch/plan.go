@@ -142,7 +142,7 @@ func (p *Planner) candidatesOfType(res *regionResources, name string, sites []si
 	if !ok {
 		return nil
 	}
-	disk := p.diskFor(image)
+	disk := p.diskFor(kind, image)
 	p.noteDiskSpace(kind, image, disk)
 
 	var candidates []launch.Candidate
@@ -152,8 +152,8 @@ func (p *Planner) candidatesOfType(res *regionResources, name string, sites []si
 		}
 		offer := cloud.Offer{Region: res.region, Zone: site.Zone, Type: name, Market: cloud.OnDemand}
 		candidates = append(candidates, launch.Candidate{
-			Placement: launch.Placement{Offer: offer, Subnet: site.ID, SecurityGroups: site.groups, Image: image.ID},
-			Kind:      kind, BootTimeout: p.bootTimeout(kind), Disk: disk, OtherDevices: image.OtherDevices,
+			Placement: launch.Placement{Offer: offer, Subnet: site.ID, SecurityGroups: site.groups, Image: image.ID, Disk: disk},
+			Kind:      kind, BootTimeout: p.bootTimeout(kind), OtherDevices: image.OtherDevices,
 		})
 	}
 	switch offered := slices.Sorted(slices.Values(res.zones[name])); {

@@ -52,10 +52,10 @@ type Image struct {
 	Owners    []string // of Pattern; Amazon by default
 }
 
-// Disk is the root volume. The zero Disk is gp3, of the image's size.
+// Disk is the root volume. The zero Disk is gp3, with room for ML work.
 type Disk struct {
 	SizeGiB         int
-	ExtraGiB        int // beyond the image's size, where SizeGiB is zero
+	ExtraGiB        *int // beyond the image's size, where SizeGiB is zero; nil for the default
 	Type            string
 	ThroughputMiBps int
 	IOPS            int

@@ -99,9 +99,10 @@ func (e *Ender) ReadRecords(ctx context.Context, readings []*evidence.Reading) c
 		switch i := slices.IndexFunc(found[region], func(m cloud.Machine) bool { return m.ID == old.ID }); {
 		case i < 0:
 			unread[old.ID] = cmp.Or(errs[region], fmt.Errorf("EC2 no longer lists %s", old.ID))
-		case found[region][i].Managed() != old.Managed() || found[region][i].Scope != old.Scope:
+		case found[region][i].Managed() != old.Managed() || found[region][i].Tag(cloud.TagScope) != old.Tag(cloud.TagScope):
 			unread[old.ID] = errors.New(old.ID + " changed hands meanwhile")
 		default:
+			found[region][i].Rename(old.Scope)
 			*old = found[region][i]
 		}
 	}

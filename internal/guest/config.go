@@ -48,7 +48,7 @@ type Config struct {
 
 	Scratch bool   // keep the work folder, Docker's data and the user's cache on the instance store
 	Pull    string // container images to pull before the runner starts, separated by commas
-	NoUsage bool   // leave out the usage figures after each job, as UserData does if they do not fit
+	NoUsage bool   // leave out the usage figures after each job, as Render does if they do not fit
 
 	// HoldOnFailure is how long a machine that takes one job stays after that job has failed.
 	HoldOnFailure time.Duration

@@ -1,17 +1,15 @@
 // Package guest renders the user data that turns a new EC2 instance into a
 // runner which ends itself.
 //
-// What runs on the machine is in the machine directory, as ordinary files. All
-// of it travels inside the user data, so no download can leave a machine
-// without its guard. docs/guard.md says what it does and why.
+// What runs on the machine is in the machine directory, as ordinary files. The guard always
+// travels in the user data, so no download can leave a machine without it. The rest is the
+// bundle, which goes to a bucket if it does not fit. docs/guard.md says what it all does and why.
 package guest
 
 import (
-	"bytes"
-	"compress/gzip"
+	"crypto/sha256"
 	_ "embed"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 )
@@ -19,94 +17,93 @@ import (
 // maxUserData is EC2's limit, which applies before base64.
 const maxUserData = 16384
 
-const (
-	programDir = "/opt/runnerctl"
-	unitDir    = "/etc/systemd/system"
-	stateDir   = "/run/runnerctl"
-
-	// filesMarker is the line of install.sh that the machine's files replace.
-	filesMarker = ": files\n"
-	// deadlineMarker is the word of install.sh that the deadline replaces, in Unix seconds.
-	deadlineMarker = "DEADLINE"
-)
+// deadlineMarker is the word of install.sh that the deadline replaces, in Unix seconds.
+const deadlineMarker = "DEADLINE"
 
 //go:embed install.sh
 var installer string
 
+// An Upload puts a bundle where the machine can fetch it with no credentials, and returns that address.
+type Upload func(bundle []byte) (url string, err error)
+
+// UserData is what a machine is launched with.
+type UserData struct {
+	Gzipped []byte // not yet in base64; it holds the runner's credentials
+	// UsageLeftOut, where set, is why the usage figures had to give up their room.
+	UsageLeftOut error
+}
+
 // TooLargeError reports user data that EC2 would refuse.
 type TooLargeError struct {
-	Size int // of the compressed user data, in bytes
-	Room int // compressed bytes that the pre-runner script may take
+	Over int // compressed bytes beyond the limit
+	// Bundled means that a bucket is no help, since the bundle has already been taken out.
+	Bundled bool
 }
 
 func (e *TooLargeError) Error() string {
-	if e.Room <= 0 {
-		return fmt.Sprintf("user data is %d bytes and EC2 takes %d, with no room for a pre-runner script: shorten the labels and the proxy settings",
-			e.Size, maxUserData)
+	text := fmt.Sprintf("the user data is %d bytes over EC2's limit of %d", e.Over, maxUserData)
+	if e.Bundled {
+		return text + ": shorten the labels, --pull and the proxy settings"
 	}
-	return fmt.Sprintf("user data is %d bytes and EC2 takes %d: the pre-runner script compresses to %d bytes and has room for %d. Shorten it, or have it download the rest",
-		e.Size, maxUserData, e.Size-maxUserData+e.Room, e.Room)
+	return text + ": pass --ledger s3://BUCKET/PREFIX, whose bucket then carries a pre-runner script of up to 1 MiB, or shorten the script"
 }
 
-// UserData returns a machine's user data, gzipped and not yet in base64. It
-// holds the runner's credentials. If it would be over EC2's limit, the error
-// is a [*TooLargeError]. The usage figures are left out if that makes it fit.
-func UserData(c Config) ([]byte, error) {
+// Render returns a machine's user data. Where that would be over EC2's limit, the bundle goes to upload. If upload is
+// nil or fails, the usage figures are left out. If even that is not enough, the error is upload's or a [*TooLargeError].
+func Render(c Config, upload Upload) (UserData, error) {
 	if err := c.validate(); err != nil {
-		return nil, err
+		return UserData{}, err
 	}
-	data, err := render(c)
-	if err != nil || len(data) <= maxUserData {
-		return data, err
+	data, err := c.inline()
+	if err != nil && upload != nil {
+		data, err = c.withBundleAt(upload)
 	}
-	if !c.NoUsage {
-		c.NoUsage = true
-		return UserData(c)
+	if err == nil || c.NoUsage {
+		return UserData{Gzipped: data}, err
 	}
-	c.PreRunnerScript = ""
-	bare, err := render(c)
+	c.NoUsage = true
+	data, stillTooLarge := c.inline()
+	switch {
+	case stillTooLarge == nil:
+		return UserData{data, err}, nil
+	case upload == nil:
+		return UserData{}, stillTooLarge
+	}
+	return UserData{}, err
+}
+
+func (c Config) inline() ([]byte, error) {
+	return c.userData(unpack(c.guardFiles(false))+c.bundle(), nil)
+}
+
+func (c Config) withBundleAt(upload Upload) ([]byte, error) {
+	bundle := compress(c.bundle())
+	url, err := upload(bundle)
 	if err != nil {
 		return nil, err
 	}
-	return nil, &TooLargeError{Size: len(data), Room: max(maxUserData-len(bare), 0)}
+	return c.userData(unpack(c.guardFiles(true)), []variable{{"BUNDLE_URL", url}, {"BUNDLE_SHA256", fmt.Sprintf("%x", sha256.Sum256(bundle))}})
 }
 
-// UsageFits reports whether the user data has room for the usage figures.
-func UsageFits(c Config) bool {
-	c.NoUsage = false
-	data, err := render(c)
-	return err == nil && len(data) <= maxUserData
-}
-
-func render(c Config) ([]byte, error) {
-	machineFiles, err := packFiles(c.features())
-	if err != nil {
-		return nil, err
-	}
-	install := strings.Replace(minify("install.sh", installer), deadlineMarker, strconv.FormatInt(c.Deadline.Unix(), 10), 1)
-	head, tail, _ := strings.Cut("#!/bin/bash\n"+install, filesMarker)
-	head += machineFiles
-	head += hereDocument(stateDir+"/settings", environmentFile(c.settings()))
-	head += hereDocument(stateDir+"/proxy.env", environmentFile(c.proxyEnvironment()))
-	credentials := hereDocument(stateDir+"/runner.env", environmentFile(c.runnerEnvironment()))
-	script := ""
+// bundle returns the commands that write the boot, the hooks and the user's script. It holds no credential of ours.
+func (c Config) bundle() string {
+	commands := unpack(c.bundleFiles())
 	if strings.TrimSpace(c.PreRunnerScript) != "" {
-		script = hereDocument(stateDir+"/pre-runner-script", executable(c.PreRunnerScript))
+		commands += "umask 077\n" + hereDocument(stateDir+"/pre-runner-script", executable(c.PreRunnerScript))
 	}
-	if c.JITConfig == "" { // there is no base64 to keep apart
-		return compress(head+credentials, script, tail)
-	}
-	return compress(head, credentials, script, tail)
+	return commands
 }
 
-// hereDocument returns a command that writes text, which is empty or ends in a
-// newline, with nothing in it expanded.
-func hereDocument(file, text string) string {
-	end := "EOF"
-	for n := 0; strings.Contains(text, end); n++ {
-		end = fmt.Sprint("EOF", n)
+func (c Config) userData(files string, bundleAt []variable) ([]byte, error) {
+	install := strings.Replace(withoutComments("install.sh", installer), deadlineMarker, strconv.FormatInt(c.Deadline.Unix(), 10), 1)
+	text := "#!/bin/bash\n" + install + files + "umask 077\n" +
+		hereDocument(stateDir+"/settings", environmentFile(append(c.settings(), bundleAt...))) +
+		hereDocument(stateDir+"/proxy.env", environmentFile(c.proxyEnvironment()))
+	data := compress(text, hereDocument(stateDir+"/runner.env", environmentFile(c.runnerEnvironment()))+"start\n")
+	if len(data) > maxUserData {
+		return nil, &TooLargeError{Over: len(data) - maxUserData, Bundled: bundleAt != nil}
 	}
-	return fmt.Sprintf("cat >%s <<'%s'\n%s%s\n", file, end, text, end)
+	return data, nil
 }
 
 // executable undoes what editors on Windows do to a script, and names its interpreter.
@@ -116,28 +113,4 @@ func executable(script string) string {
 		script = "#!/bin/bash -e\n" + script
 	}
 	return strings.TrimSuffix(script, "\n") + "\n"
-}
-
-// compress gives each part a deflate block, and so a code table, of its own:
-// base64 and program text both do badly with the other's.
-func compress(parts ...string) ([]byte, error) {
-	var b bytes.Buffer
-	w, err := gzip.NewWriterLevel(&b, gzip.BestCompression)
-	if err != nil {
-		return nil, err
-	}
-	for n, part := range parts {
-		if n > 0 && part != "" {
-			if err := w.Flush(); err != nil {
-				return nil, err
-			}
-		}
-		if _, err := io.WriteString(w, part); err != nil {
-			return nil, err
-		}
-	}
-	if err := w.Close(); err != nil {
-		return nil, err
-	}
-	return b.Bytes(), nil
 }

@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
-	"errors"
 	"io"
 	"io/fs"
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -46,10 +46,15 @@ func example() Config {
 
 func script(t rapid.TB, c Config) string {
 	t.Helper()
-	data, err := UserData(c)
+	data, err := Render(c, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return unzip(t, data.Gzipped)
+}
+
+func unzip(t rapid.TB, data []byte) string {
+	t.Helper()
 	r, err := gzip.NewReader(bytes.NewReader(data))
 	if err != nil {
 		t.Fatal(err)
@@ -73,42 +78,6 @@ func written(t rapid.TB, c Config, file string) string {
 	return (body + "\n")[1:]
 }
 
-func TestUserDataOverTheLimitIsRefusedWithTheRoomThatThereIs(t *testing.T) {
-	c := example()
-	c.PreRunnerScript = noise(2, 9000)
-	_, err := UserData(c)
-	tooLarge, ok := errors.AsType[*TooLargeError](err)
-	if !ok {
-		t.Fatalf("got %v, want a TooLargeError", err)
-	}
-	if !strings.Contains(err.Error(), "has room for "+strconv.Itoa(tooLarge.Room)) {
-		t.Errorf("the message does not give the room: %v", err)
-	}
-	// Base64 holds six bits a byte; the margin is for gzip's tables.
-	c.PreRunnerScript = noise(2, tooLarge.Room*4/3*95/100)
-	if _, err := UserData(c); err != nil {
-		t.Errorf("a script that fits in the room was refused: %v", err)
-	}
-}
-
-func TestTheLimitIsExactlyWhatEC2Takes(t *testing.T) {
-	c, text := example(), noise(2, 9000)
-	largest, smallestRefused := 0, 1<<30
-	for low, high := 0, len(text); high-low > 1; {
-		middle := (low + high) / 2
-		c.PreRunnerScript = text[:middle]
-		data, err := UserData(c)
-		if tooLarge, ok := errors.AsType[*TooLargeError](err); ok {
-			high, smallestRefused = middle, tooLarge.Size
-		} else {
-			low, largest = middle, len(data)
-		}
-	}
-	if largest > 16384 || smallestRefused <= 16384 || smallestRefused-largest > 4 {
-		t.Errorf("took %d bytes and refused %d", largest, smallestRefused)
-	}
-}
-
 func TestBadConfigurationsAreRefusedWithoutShowingSecrets(t *testing.T) {
 	for want, spoil := range map[string]func(*Config){
 		"no name":                  func(c *Config) { c.RunnerName = "" },
@@ -129,14 +98,14 @@ func TestBadConfigurationsAreRefusedWithoutShowingSecrets(t *testing.T) {
 	} {
 		c := example()
 		spoil(&c)
-		if _, err := UserData(c); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
+		if _, err := Render(c, nil); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("got %v, want an error with %q and no secret", err, want)
 		}
 	}
 }
 
 func TestAPreRunnerScriptArrivesUntouched(t *testing.T) {
-	awkward := rapid.SampledFrom([]string{"EOF", "EOF0", "EOF1", "# comment", "", "    $HOME `id` \\", ": files", "é'\""})
+	awkward := rapid.SampledFrom([]string{"EOF", "EOF0", "EOF1", "# comment", "", "    $HOME `id` \\", "start", "é'\""})
 	rapid.Check(t, func(t *rapid.T) {
 		c := example()
 		c.PreRunnerScript = "#!/bin/sh\n" + strings.Join(rapid.SliceOf(awkward).Draw(t, "lines"), "\n") + "\n"
@@ -187,8 +156,8 @@ func TestTheJITConfigurationIsInTheRunnersEnvironmentAndNowhereElse(t *testing.T
 	}
 }
 
-// minify goes by lines alone, which these would defeat.
-func TestOurFilesHoldNothingThatMinifyingWouldBreak(t *testing.T) {
+// withoutComments goes by lines alone, which these would defeat.
+func TestOurFilesHoldNothingThatDroppingCommentsWouldBreak(t *testing.T) {
 	names, err := fs.Glob(machine, "machine/*.py")
 	if err != nil || len(names) == 0 {
 		t.Fatalf("found %v, %v", names, err)
@@ -205,10 +174,7 @@ func TestOurFilesHoldNothingThatMinifyingWouldBreak(t *testing.T) {
 }
 
 func TestTheMachineAndTheConsoleReaderUseTheSameWords(t *testing.T) {
-	c := everything()
-	withScratch(&c)
-	withPull(&c)
-	text := script(t, c)
+	text := unpack(slices.Concat(everything().guardFiles(true), everything().bundleFiles())) + installer
 	for _, reason := range []string{
 		console.ReasonDeadline, console.ReasonRunnerExit, console.ReasonIdle, console.ReasonBootFailed,
 		console.ReasonBootTimeout, console.ReasonBadGPU, console.ReasonSecondBoot, console.ReasonStall,
@@ -221,6 +187,7 @@ func TestTheMachineAndTheConsoleReaderUseTheSameWords(t *testing.T) {
 	for _, stage := range []string{
 		console.StageGuard, console.StageSystem, console.StageDownload, console.StagePackages, console.StagePreRunner,
 		console.StageDocker, console.StageGPU, console.StageRegister, console.StageRunner, console.StageOnline, console.StageScratch, console.StagePull,
+		console.StageBundle,
 	} {
 		if !regexp.MustCompile(`stage ` + stage + `["\n]`).MatchString(text) {
 			t.Errorf("the boot has no stage %s", stage)

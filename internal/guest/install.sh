@@ -15,19 +15,19 @@ trap abort EXIT
 echo "<2>runnerctl: stage guard" >/dev/kmsg
 
 # State lives in memory of its own, which neither a full disk nor a full /run can take.
-mkdir -p /opt/runnerctl /run/runnerctl
+mkdir -p /opt/runnerctl /run/runnerctl /etc/systemd/system/sysinit.target.wants
 mount -t tmpfs -o size=16m,mode=755 runnerctl /run/runnerctl
 mkdir -m 755 /run/runnerctl/{job,hooks}
 
-umask 077
-: files
-umask 022
-chmod -R a+rX /opt/runnerctl /etc/systemd/system/runnerctl*
+start() {
+    # systemd finds new units by itself, so the boot never pays for a reload. After `systemctl enable`, it would ask for one.
+    ln -sf ../runnerctl-guard.service /etc/systemd/system/sysinit.target.wants
+    systemctl start runnerctl-guard
+    # After a kernel panic, only what reached the disk can end the second boot.
+    sync
+    systemctl start --no-block runnerctl-boot
+    trap - EXIT
+}
 
-# systemd finds new units by itself, so the boot never pays for a reload.
-systemctl enable --no-reload runnerctl-guard
-systemctl start runnerctl-guard
-# After a kernel panic, only what reached the disk can end the second boot.
-sync
-systemctl start --no-block runnerctl-boot
-trap - EXIT
+umask 022
+# guest.go adds the commands that write the files, and then a call of start.

@@ -1,10 +1,20 @@
 package guest
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
 	"slices"
+	"sort"
 	"strings"
 	"testing"
 	"time"
+
+	"pgregory.net/rapid"
 )
 
 func withoutGPU(c *Config)    { c.GPUs = 0 }
@@ -31,89 +41,169 @@ func exampleWith(changes ...func(*Config)) Config {
 	return c
 }
 
+// everything could not be launched, since no machine has both a hold and a registration.
 func everything() Config {
-	return exampleWith(withEightGPUs, withStall, withSwap, withProxy, withManyJobs)
+	return exampleWith(withEightGPUs, withStall, withSwap, withProxy, withManyJobs, withScratch, withPull, withHold)
 }
 
-// Users rely on the most room that any release has left: a pre-runner script that fitted then must fit in every later one.
-func TestFourKilobytesOrMoreStayFreeAsInEveryRelease(t *testing.T) {
-	for _, test := range []struct {
-		name   string
-		config Config
-		// What that release gave: bytes of user data, and characters of a script that does not compress.
-		free, longestScript int
-	}{
-		{"one GPU", example(), 4947, 6502},
-		{"no GPU", exampleWith(withoutGPU), 5458, 7183},
-		{"eight GPUs", exampleWith(withEightGPUs), 4947, 6502},
-		{"a stall timeout", exampleWith(withStall), 4730, 6213},
-		{"swap and a proxy", exampleWith(withSwap, withProxy), 4816, 6328},
-		{"many jobs", exampleWith(withManyJobs), 8267, 10913},
-		{"every feature, for one job", exampleWith(withEightGPUs, withStall, withSwap, withProxy), 4602, 6044},
-		{"every feature, for many jobs", everything(), 7921, 10454},
+// largestJIT has the form of a real JIT configuration, and is longer than any that has been reported.
+func largestJIT() string {
+	url := "https://pipelinesghubeus22.actions.githubusercontent.com/" + noise(4, 50)
+	files, _ := json.Marshal(map[string][]byte{
+		".runner": fmt.Appendf(nil, `{"AgentId":"12345","AgentName":"runnerctl-1798203402-k3j9x0qa","DisableUpdate":"True","Ephemeral":"True","PoolId":"1",`+
+			`"PoolName":null,"ServerUrl":%q,"WorkFolder":"_work","GitHubUrl":"https://github.com/acme/ml","UseV2Flow":"True",`+
+			`"ServerUrlV2":"https://broker.actions.githubusercontent.com/"}`, url),
+		".credentials": fmt.Appendf(nil, `{"Scheme":"OAuth","Data":{"ClientId":%q,"AuthorizationUrl":"%s/_apis/oauth2/token","RequireFipsCryptography":"True",`+
+			`"EnableAuthMigrationByDefault":"True","AuthorizationUrlV2":"https://tokenghub.actions.githubusercontent.com/_apis/oauth2/token/%s"}}`, noise(5, 36), url, noise(6, 72)),
+		".credentials_rsaparams": fmt.Appendf(nil, `{"d":%q,"dp":%q,"dq":%q,"exponent":"AQAB","inverseQ":%q,"modulus":%q,"p":%q,"q":%q}`,
+			noise(7, 344), noise(8, 172), noise(9, 172), noise(10, 172), noise(11, 344), noise(12, 172), noise(13, 172)),
+	})
+	return base64.StdEncoding.EncodeToString(files)
+}
+
+// room returns how many compressed bytes of script fit in the user data.
+func room(c Config) int {
+	return sort.Search(maxUserData, func(size int) bool {
+		c.PreRunnerScript = "#" + noise(2, (size+1)*4/3) // base64 holds six bits a byte
+		_, err := c.inline()
+		return err != nil
+	})
+}
+
+func TestWithoutABucketAGPUMachineTakesAScriptOf2000CompressedBytes(t *testing.T) {
+	for name, c := range map[string]Config{
+		"one GPU":                           exampleWith(withoutUsage),
+		"swap, a proxy and a stall timeout": exampleWith(withoutUsage, withEightGPUs, withStall, withSwap, withProxy, func(c *Config) { c.JITConfig = largestJIT() }),
+		"many jobs":                         exampleWith(withoutUsage, withManyJobs),
 	} {
-		withoutUsage := test.config
-		withoutUsage.NoUsage = true
-		data, err := UserData(withoutUsage)
-		if err != nil {
-			t.Fatal(err)
-		}
-		free := maxUserData - len(data)
-		t.Logf("%s: %d bytes free", test.name, free)
-		if free < test.free {
-			t.Errorf("%s: %d bytes are free, and %d were", test.name, free, test.free)
-		}
-		test.config.PreRunnerScript = noise(2, test.longestScript)
-		if _, err := UserData(test.config); err != nil {
-			t.Errorf("%s: %v", test.name, err)
+		free := room(c)
+		if t.Logf("%s: %d bytes are free", name, free); free < 2000 {
+			t.Errorf("%s: that is under 2,000", name)
 		}
 	}
 }
 
-func TestTheFeaturesForMLWorkFitTogetherWithASmallScript(t *testing.T) {
-	size := func(c Config) int {
-		data, err := render(c)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return len(data)
-	}
+func TestWithoutABucketScratchHoldAndUsageFitBesideAShortScript(t *testing.T) {
+	bare := room(exampleWith(withoutUsage))
 	for name, turnOn := range map[string]func(*Config){"scratch": withScratch, "pull": withPull, "hold": withHold, "usage": withUsage} {
-		t.Logf("%s adds %d bytes", name, size(exampleWith(withoutUsage, turnOn))-size(exampleWith(withoutUsage)))
+		t.Logf("%s takes %d bytes", name, bare-room(exampleWith(withoutUsage, turnOn)))
 	}
-	all := exampleWith(withScratch, withPull, withHold)
-	t.Logf("%d bytes are free by default, and %d with all four", maxUserData-size(example()), maxUserData-size(all))
-	all.PreRunnerScript = `registry=123456789012.dkr.ecr.us-east-2.amazonaws.com
-aws ecr get-login-password --region us-east-2 | sudo -u "$RUNNER_USER" docker login -u AWS --password-stdin $registry
-aws s3 sync --only-show-errors s3://acme-models/llama-3-8b "$RUNNERCTL_SCRATCH_DIR/llama-3-8b"
-# ` + noise(2, 500)
-	if !UsageFits(all) {
-		t.Errorf("they are %d bytes too long", size(all)-maxUserData)
+	c := exampleWith(withScratch, withHold)
+	c.JITConfig = largestJIT()
+	if len(c.JITConfig) < 4500 {
+		t.Errorf("the JIT configuration has only %d bytes", len(c.JITConfig))
+	}
+	t.Logf("beside a JIT configuration of %d bytes, %d are free", len(c.JITConfig), room(c))
+	c.PreRunnerScript = `apt-get install -y ffmpeg
+nvidia-smi -pm 1
+aws s3 sync --only-show-errors s3://acme-models/llama-3-8b "$RUNNERCTL_SCRATCH_DIR/llama-3-8b"`
+	if data, err := Render(c, nil); err != nil || data.UsageLeftOut != nil {
+		t.Errorf("got %v, and no usage figures because of %v", err, data.UsageLeftOut)
 	}
 }
 
-func TestUsageGivesWayOnlyToAScriptThatWouldNotFitOtherwise(t *testing.T) {
-	for length, want := range map[int]bool{0: true, 3000: true, 6502: false} {
-		c := example()
-		c.PreRunnerScript = noise(2, length)
-		if sent := strings.Contains(script(t, c), "usage.py"); sent != want || UsageFits(c) != want {
-			t.Errorf("beside a script of %d characters, usage is sent: %v, and said to fit: %v", length, sent, UsageFits(c))
+func TestWhatDoesNotFitGoesToTheBucketAndUsageGivesWayOnlyWithoutOne(t *testing.T) {
+	denied := errors.New("denied")
+	for _, test := range []struct {
+		script          int
+		bucket          error // nil for one that works
+		none            bool  // there is no bucket
+		uploads         int
+		usage           bool
+		leftOut, refuse string
+	}{
+		{script: 0, usage: true},
+		{script: 2000, uploads: 1, usage: true},
+		{script: 2000, none: true, leftOut: "--ledger"},
+		{script: 2000, bucket: denied, uploads: 1, leftOut: "denied"},
+		{script: 6502, uploads: 1, usage: true},
+		{script: 6502, none: true, refuse: "--ledger"},
+		{script: 6502, bucket: denied, uploads: 1, refuse: "denied"},
+	} {
+		c, uploads := example(), 0
+		c.PreRunnerScript = noise(2, test.script)
+		upload := func([]byte) (string, error) { uploads++; return "https://bucket/bundle", test.bucket }
+		if test.none {
+			upload = nil
+		}
+		data, err := Render(c, upload)
+		says := func(err error, text string) bool {
+			return (err == nil) == (text == "") && strings.Contains(fmt.Sprint(err), text)
+		}
+		if !says(err, test.refuse) || !says(data.UsageLeftOut, test.leftOut) || uploads != test.uploads ||
+			err == nil && strings.Contains(unzip(t, data.Gzipped), "/usage.py <<") != test.usage {
+			t.Errorf("%+v: got %v and %v after %d uploads", test, err, data.UsageLeftOut, uploads)
 		}
 	}
 }
 
-func TestAFeaturesCodeIsSentOnlyWhenItIsOn(t *testing.T) {
+func TestABucketCarriesAScriptOfOneMiBWithEveryFeatureButNeitherTheGuardNorACredential(t *testing.T) {
+	c := everything()
+	c.JITConfig, c.Registration, c.PreRunnerScript = example().JITConfig, nil, noise(2, 1<<20)
+	c.Proxy, c.Download.Token = "http://me:s3cret@proxy:3128", noise(3, 40)
+	var bundle []byte
+	url := "https://bucket/bundle?X-Amz-Security-Token=" + noise(4, 2500)
+	data, err := Render(c, func(b []byte) (string, error) { bundle = b; return url, nil })
+	if err != nil || data.UsageLeftOut != nil {
+		t.Fatalf("got %v and %v", err, data.UsageLeftOut)
+	}
+	inline, bundled := unzip(t, data.Gzipped), unzip(t, bundle)
+	for _, part := range []string{c.JITConfig, "s3cret", c.Download.Token, url, fmt.Sprintf("%x", sha256.Sum256(bundle)), "def verdict(", "def cpu_seconds("} {
+		if !strings.Contains(inline, part) || strings.Contains(bundled, part) {
+			t.Errorf("%.20q belongs in the user data alone", part)
+		}
+	}
+	if !strings.Contains(bundled, c.PreRunnerScript) {
+		t.Error("the bundle lacks the script")
+	}
+}
+
+func TestTheLimitIsExactlyWhatEC2Takes(t *testing.T) {
+	c, largest, smallestRefused := exampleWith(withoutUsage), 0, 0
+	sort.Search(9000, func(length int) bool {
+		c.PreRunnerScript = noise(2, length)
+		data, err := Render(c, nil)
+		if tooLarge, ok := errors.AsType[*TooLargeError](err); ok {
+			smallestRefused = maxUserData + tooLarge.Over
+		} else {
+			largest = len(data.Gzipped)
+		}
+		return err != nil
+	})
+	if largest > 16384 || smallestRefused <= 16384 || smallestRefused-largest > 8 {
+		t.Errorf("took %d bytes and refused %d", largest, smallestRefused)
+	}
+}
+
+func TestANearMissIsCompressedHarderAndUnpacksTheSame(t *testing.T) {
+	text := unpack(everything().guardFiles(true))
+	rapid.Check(t, func(t *rapid.T) {
+		from := rapid.IntRange(0, len(text)).Draw(t, "from")
+		parts := []string{
+			text[from:min(from+rapid.IntRange(0, 3000).Draw(t, "length"), len(text))],
+			strings.Repeat(rapid.String().Draw(t, "repeated"), rapid.IntRange(0, 20).Draw(t, "times")),
+			string(rapid.SliceOf(rapid.Byte()).Draw(t, "bytes")),
+		}
+		if got := unzip(t, compressTightly(parts)); got != strings.Join(parts, "") {
+			t.Fatalf("got %q", got)
+		}
+	})
+	long := text + strings.Repeat("a", 1000) + text + noise(1, 33_000) + text
+	if unzip(t, compressTightly([]string{long})) != long {
+		t.Error("text that repeats itself from afar is changed")
+	}
+}
+
+func TestAFeatureIsSentOnlyWhenItIsOn(t *testing.T) {
 	plain := script(t, exampleWith(withoutGPU, withoutUsage))
 	for sign, turnOn := range map[string]func(*Config){
 		"stage gpu":          withEightGPUs,
-		"fabricmanager":      withEightGPUs,
 		"cpu.stat":           withStall,
 		"nvidia-smi":         withStall,
 		"dmsetup":            withScratch,
-		"SCRATCH_DIR":        withScratch,
 		"docker pull":        withPull,
-		"no-hold":            withHold,
-		"usage":              withUsage,
+		"job state":          withHold,
+		"class Usage":        withUsage,
 		"mkswap":             withSwap,
 		"daemon-reload":      withProxy,
 		"--no-default-label": withManyJobs,
@@ -127,20 +217,29 @@ func TestAFeaturesCodeIsSentOnlyWhenItIsOn(t *testing.T) {
 	}
 }
 
-func TestAMisspeltFeatureIsAnError(t *testing.T) {
-	if _, err := (features{}).filter("# only with swop\nmkswap\n# end only\n"); err == nil {
-		t.Error("its code would go to every machine")
+func TestTheFilesThatCanBeSentAreThoseOfTheMachineDirectory(t *testing.T) {
+	var named []string
+	for _, group := range slices.Concat(everything().guardFiles(true), everything().bundleFiles()) {
+		for name := range strings.FieldsSeq(group.names) {
+			named = append(named, "machine/"+name)
+		}
+	}
+	slices.Sort(named)
+	if there, err := fs.Glob(machine, "machine/*"); err != nil || !slices.Equal(named, there) {
+		t.Errorf("the lists name %q, and there are %q (%v)", named, there, err)
 	}
 }
 
-func TestEveryFileOfTheMachineIsSent(t *testing.T) {
-	entries, err := machine.ReadDir("machine")
-	if err != nil {
-		t.Fatal(err)
+// boot.sh passes over a feature whose file is not there, so a misspelt name would go unnoticed.
+func TestEveryFeatureOfTheBootIsAFile(t *testing.T) {
+	boot, _ := machine.ReadFile("machine/boot.sh")
+	features := regexp.MustCompile(`(?m)^ *feature (\S+)$`).FindAllSubmatch(boot, -1)
+	if len(features) == 0 {
+		t.Fatal("boot.sh names no feature")
 	}
-	for _, entry := range entries {
-		if !slices.Contains(files, entry.Name()) {
-			t.Errorf("add %s to files", entry.Name())
+	for _, feature := range features {
+		if _, err := machine.ReadFile("machine/" + string(feature[1]) + ".sh"); err != nil {
+			t.Error(err)
 		}
 	}
 }

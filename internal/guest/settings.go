@@ -16,31 +16,37 @@ type variable struct{ name, value string }
 
 // settings are what the boot script and the guard read. Only root can. Those that are empty are left out.
 func (c Config) settings() []variable {
-	registration := cmp.Or(c.Registration, &Registration{})
 	all := []variable{
 		{"DEADLINE", strconv.FormatInt(c.Deadline.Unix(), 10)},
 		{"BOOT_TIMEOUT", seconds(c.BootTimeout)},
 		{"IDLE_TIMEOUT", seconds(c.IdleTimeout)},
 		{"STOP_NOTICE", seconds(c.StopNotice)},
 		{"STALL_TIMEOUT", seconds(c.StallTimeout)},
-		{"SWAP_MIB", strconv.Itoa(c.SwapMiB)},
+		{"HOLD_ON_FAILURE", seconds(c.HoldOnFailure)},
 		{"GPUS", strconv.Itoa(c.GPUs)},
 		{"RUNNER_USER", cmp.Or(c.User, "runner")},
-		{"RUNNER_NAME", c.RunnerName},
 		{"DOWNLOAD_URL", c.Download.URL},
 		{"DOWNLOAD_SHA256", strings.ToLower(c.Download.SHA256)},
 		{"DOWNLOAD_VERSION", strings.TrimPrefix(c.Download.Version, "v")},
 		{"DOWNLOAD_TOKEN", c.Download.Token},
-		{"REGISTER_URL", registration.URL},
-		{"REGISTER_TOKEN", registration.Token},
-		{"REGISTER_GROUP", registration.Group},
-		{"REGISTER_LABELS", strings.Join(registration.Labels, ",")},
+	}
+	if r := c.Registration; r != nil {
+		all = append(all, []variable{
+			{"RUNNER_NAME", c.RunnerName},
+			{"REGISTER_URL", r.URL},
+			{"REGISTER_TOKEN", r.Token},
+			{"REGISTER_GROUP", r.Group},
+			{"REGISTER_LABELS", strings.Join(r.Labels, ",")},
+		}...)
+	}
+	if c.SwapMiB > 0 {
+		all = append(all, variable{"SWAP_MIB", strconv.Itoa(c.SwapMiB)})
 	}
 	if c.Pull != "" {
 		all = append(all, variable{"PULL", c.Pull}, variable{"PULL_UNTIL", strconv.FormatInt(c.pullUntil().Unix(), 10)})
 	}
 	if c.HoldOnFailure > 0 {
-		all = append(all, variable{"HOLD_ON_FAILURE", seconds(c.HoldOnFailure)}, variable{"HOLD_TEXT", report.Span(c.HoldOnFailure)})
+		all = append(all, variable{"HOLD_TEXT", report.Span(c.HoldOnFailure)})
 	}
 	return slices.DeleteFunc(all, func(v variable) bool { return v.value == "" })
 }

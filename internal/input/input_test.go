@@ -106,7 +106,7 @@ func TestABareSizeIsInGiB(t *testing.T) {
 	accepts(t, Disk, DiskSize{GiB: 100}, "100", "100GB", "100 GiB", "100Gi", "99.5g")
 	accepts(t, Disk, DiskSize{GiB: 2048}, "2TB")
 	accepts(t, Disk, DiskSize{GiB: 10, Relative: true}, "+10", "+ 10 GB")
-	accepts(t, Disk, DiskSize{}, "0", "+0")
+	accepts(t, Disk, DiskSize{Relative: true}, "0", "+0")
 	refuses(t, Disk, "like 100GB", "-10", "big", "10%")
 	refuses(t, Disk, "65536 GiB", "65537", "107374182400")
 }

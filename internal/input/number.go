@@ -75,13 +75,13 @@ type DiskSize struct {
 }
 
 // Disk reads "92", "100GB" or "100 GiB", or "+10" for the image's size plus
-// 10 GiB. "0", the image's size, gives the zero DiskSize, and so does "+0".
+// 10 GiB. "0" is the image's size, as "+0" is.
 func Disk(s string) (DiskSize, error) {
 	mib, plus, err := size(s, "100GB, or +10 for that much more than the image")
 	if err != nil {
 		return DiskSize{}, err
 	}
-	return DiskSize{GiB: (mib + 1023) / 1024, Relative: plus && mib > 0}, nil
+	return DiskSize{GiB: (mib + 1023) / 1024, Relative: plus || mib == 0}, nil
 }
 
 // size reads GB as GiB, as EC2's console and its users do, and rounds up.

@@ -63,7 +63,7 @@ type createReply struct {
 
 func (a *attempt) run(ctx context.Context, c Candidate, reg *registration) (Started, error) {
 	req, record := a.plan.req, a.plan.record(c, reg, a.fleet.Now())
-	userData, err := a.plan.userData(c, reg, record)
+	userData, err := a.plan.userData(ctx, c, reg, record)
 	if err != nil {
 		return Started{}, err
 	}
@@ -91,7 +91,7 @@ func (a *attempt) run(ctx context.Context, c Candidate, reg *registration) (Star
 	}
 	reg.delivered = true
 	req.Log.Phase("%s is online after %s", reg.machine.ID, report.Span(time.Since(a.began)))
-	return Started{Machine: reg.machine, Price: a.price, Image: c.Image}, nil
+	return Started{Machine: reg.machine, Price: a.price, Image: c.Image, Disk: c.Disk}, nil
 }
 
 func (a *attempt) await(ctx context.Context) (err error) {

@@ -25,6 +25,7 @@ const (
 
 // stageAdvice is the likeliest fix for a boot that got no further than a stage.
 var stageAdvice = map[string]string{
+	console.StageBundle:    "Check that the machine can reach the --ledger's bucket, and that the bucket's policy lets its network in",
 	console.StageDownload:  "Check that the subnet and the security group let the machine reach GitHub, or pass --proxy",
 	console.StagePackages:  "Check that the machine can reach its package mirrors, or use an image that has libicu",
 	console.StageScratch:   "Raise --boot-timeout, or leave out --scratch",

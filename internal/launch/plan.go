@@ -30,7 +30,6 @@ type Candidate struct {
 	Until       time.Time // the latest deadline that it allows; zero for any
 
 	// For the Creator.
-	Disk         cloud.Disk
 	OtherDevices []string
 }
 
@@ -139,15 +138,4 @@ func (p plan) checkSwap() error {
 		}
 	}
 	return nil
-}
-
-// checkUserData renders the user data around a placeholder for the registration.
-func (p plan) checkUserData(now time.Time) error {
-	c := Candidate{Kind: cloud.InstanceType{Arch: cloud.X86}, BootTimeout: cloud.DefaultBootTimeout}
-	if len(p.candidates) > 0 {
-		c = p.candidates[0]
-	}
-	reg := p.largestRegistration(c.Kind.Arch, now)
-	_, err := p.userData(c, reg, p.record(c, reg, now))
-	return err
 }

@@ -1,10 +1,18 @@
 package launch
 
 import (
+	"context"
+	"fmt"
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/guest"
+)
+
+const (
+	uploadTimeout = 20 * time.Second
+	// longestPresignedURL is mostly the token of a role's session.
+	longestPresignedURL = 2500
 )
 
 // record is made anew for each attempt, so that time spent on refusals is not taken from the machine's life.
@@ -40,7 +48,53 @@ func (p plan) record(c Candidate, reg *registration, now time.Time) cloud.Record
 	return r
 }
 
-func (p plan) userData(c Candidate, reg *registration, r cloud.Record) ([]byte, error) {
+// userData uploads the machine's bundle, if that does not fit.
+func (p plan) userData(ctx context.Context, c Candidate, reg *registration, r cloud.Record) ([]byte, error) {
+	var (
+		upload    guest.Upload
+		uploadErr error
+	)
+	if p.req.Bucket != nil {
+		upload = func(bundle []byte) (url string, _ error) {
+			ctx, cancel := context.WithTimeout(ctx, uploadTimeout)
+			defer cancel()
+			url, uploadErr = p.req.Bucket.ShareBundle(ctx, bundle, r.Created, r.BootTimeout)
+			p.req.Log.hide(url)
+			return url, uploadErr
+		}
+	}
+	data, err := guest.Render(p.guestConfig(c, reg, r), upload)
+	switch {
+	case err != nil && uploadErr != nil:
+		return nil, blameAccess(fmt.Errorf("the boot does not fit in the user data, and %w", err))
+	case err != nil:
+		return nil, &InputError{err}
+	case data.UsageLeftOut != nil:
+		p.req.Log.Note("jobs get no usage figures, since with them %v", data.UsageLeftOut)
+	}
+	return data.Gzipped, nil
+}
+
+// checkUserData renders the user data around placeholders for the registration and the bundle's address.
+func (p plan) checkUserData(now time.Time) error {
+	c := Candidate{Kind: cloud.InstanceType{Arch: cloud.X86}, BootTimeout: cloud.DefaultBootTimeout}
+	if len(p.candidates) > 0 {
+		c = p.candidates[0]
+	}
+	var upload guest.Upload
+	if p.req.Bucket != nil {
+		upload = func([]byte) (string, error) { return noise(1, longestPresignedURL), nil }
+	}
+	reg := p.largestRegistration(c.Kind.Arch, now)
+	config := p.guestConfig(c, reg, p.record(c, reg, now))
+	config.NoUsage = true // they give way, and so refuse no launch
+	if _, err := guest.Render(config, upload); err != nil {
+		return &InputError{err}
+	}
+	return nil
+}
+
+func (p plan) guestConfig(c Candidate, reg *registration, r cloud.Record) guest.Config {
 	g, download := p.req.Guest, reg.download
 	config := guest.Config{
 		RunnerName:      reg.name,
@@ -68,13 +122,5 @@ func (p plan) userData(c Candidate, reg *registration, r cloud.Record) ([]byte, 
 	if token := reg.credential.token; token != "" {
 		config.Registration = &guest.Registration{URL: p.req.ServerURL + "/" + p.req.Scope.Name(), Token: token, Group: p.group.Name, Labels: p.labels(reg.name)}
 	}
-	data, err := guest.UserData(config)
-	if err != nil {
-		return nil, &InputError{err}
-	}
-	// A plan's placeholder for a registration is larger than a real one, so it is no ground for this note.
-	if !g.NoUsage && !reg.made.IsZero() && !guest.UsageFits(config) {
-		p.req.Log.Note("jobs get no usage figures, since --pre-runner-script leaves no room for them in the user data: shorten it, or pass --usage=false")
-	}
-	return data, nil
+	return config
 }

@@ -159,10 +159,7 @@ func (r registrar) register(ctx context.Context, arch cloud.Arch) (*registration
 
 // largestRegistration takes as much room in user data as a real registration can.
 func (p plan) largestRegistration(arch cloud.Arch, now time.Time) *registration {
-	noise := make([]byte, base64.StdEncoding.DecodedLen(largestJIT))
-	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // the same each time, and it never fails
-	secret := base64.StdEncoding.EncodeToString(noise)
-
+	secret := noise(0, largestJIT)
 	reg := &registration{name: runner.NewName(now), download: p.downloads[arch], credential: credential{jitConfig: secret}}
 	if p.req.ManyJobs {
 		reg.credential = credential{token: secret[:64]}
@@ -171,6 +168,13 @@ func (p plan) largestRegistration(arch cloud.Arch, now time.Time) *registration 
 		reg.download = runner.Download{URL: "https://github.com/actions/runner", SHA256: strings.Repeat("0", 64)}
 	}
 	return reg
+}
+
+// noise is text that does not compress, and is the same for the same seed.
+func noise(seed byte, length int) string {
+	random := make([]byte, base64.StdEncoding.DecodedLen(length))
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(random) // it never fails
+	return base64.StdEncoding.EncodeToString(random)
 }
 
 func archLabel(arch cloud.Arch) string {

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +24,7 @@ type Request struct {
 	RunnerGroup string
 	ManyJobs    bool
 	Guest       Guest
+	Bucket      Bucket // nil where there is none
 
 	// FromPool names the pool whose settings these are. MaxMachines then counts only the machines launched with it.
 	FromPool string
@@ -41,6 +43,12 @@ type Request struct {
 
 	Log     *Log
 	Publish func(Result) error
+}
+
+// A Bucket carries what does not fit in a machine's user data.
+type Bucket interface {
+	// ShareBundle returns an address from which anyone can fetch the bundle, from now and for so long.
+	ShareBundle(ctx context.Context, bundle []byte, now time.Time, lasts time.Duration) (url string, err error)
 }
 
 // Workflow is the job that asks for the launch. It is zero outside a workflow.

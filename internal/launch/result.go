@@ -26,7 +26,9 @@ type Started struct {
 	cloud.Machine
 	Reused bool
 	Price  *float64 // US dollars an hour, where known
-	Image  string   // its id; empty where Reused
+	// The image's id and the root disk are zero where Reused.
+	Image string
+	Disk  cloud.Disk
 }
 
 // Placement is one way to get a machine.
@@ -35,6 +37,7 @@ type Placement struct {
 	Subnet         string
 	SecurityGroups []string
 	Image          string
+	Disk           cloud.Disk
 	Reservation    string
 }
 

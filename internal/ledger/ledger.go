@@ -5,6 +5,7 @@
 //	log/2026-11-03/ID.KIND.json   all that one writer knew of one machine, under the day of writing
 //	days/2026-11-03.json          the roll-up of a finished day of the log; a reader can do without it
 //	notices/...                   what has been announced
+//	bundles/RANDOM.gz             the part of a machine's boot that did not fit in its user data
 //
 // Readers merge a machine's objects by its id, so a repeat is harmless. Nothing here ends a machine.
 package ledger
@@ -13,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"golang.org/x/sync/errgroup"
@@ -29,6 +31,7 @@ type Ledger struct {
 	store   store.Store
 	entries cache[Entry]
 	rollups cache[*rollup]
+	bundle  atomic.Pointer[uploadedBundle]
 }
 
 // Options configures Open. The zero value suits a writer.

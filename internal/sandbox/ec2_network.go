@@ -38,6 +38,8 @@ func (c *awsCall) describeSubnets() *awsError {
 		d.text("availabilityZone", s.Zone)
 		d.flag("defaultForAz", s.isDefault)
 		d.flag("mapPublicIpOnLaunch", !s.NoPublicIP)
+		d.flag("ipv6Native", s.IPv6Only)
+		d.flag("enableDns64", s.IPv6Only && s.Route == NATGateway)
 		d.number("availableIpAddressCount", map[bool]int{false: 4091}[s.Full])
 	})
 }
@@ -47,6 +49,7 @@ func (c *awsCall) describeSubnets() *awsError {
 type routeTable struct {
 	id, vpc, subnet string
 	route           Route
+	nat64           bool
 }
 
 var routeTableKind = kind[routeTable]{
@@ -73,7 +76,7 @@ func (c *awsCall) describeRouteTables() *awsError {
 	}
 	for _, s := range r.subnets {
 		if !s.isDefault {
-			tables = append(tables, routeTable{r.id("rtb", s.ID), s.VPC, s.ID, s.Route})
+			tables = append(tables, routeTable{r.id("rtb", s.ID), s.VPC, s.ID, s.Route, s.IPv6Only})
 		}
 	}
 	return routeTableKind.describe(c, "routeTableSet", tables, func(t routeTable) {
@@ -89,6 +92,9 @@ func (c *awsCall) describeRouteTables() *awsError {
 			case InternetGateway:
 				route("0.0.0.0/0", "gatewayId", r.id("igw", t.vpc))
 			case NATGateway:
+				if t.nat64 {
+					d.in("item", func() { d.text("destinationIpv6CidrBlock", "64:ff9b::/96"); d.text("natGatewayId", r.id("nat", t.vpc)) })
+				}
 				route("0.0.0.0/0", "natGatewayId", r.id("nat", t.vpc))
 			case TransitGateway:
 				route("0.0.0.0/0", "transitGatewayId", r.id("tgw", t.vpc))
@@ -131,7 +137,9 @@ func (c *awsCall) describeSecurityGroups() *awsError {
 				})
 			}
 		})
-		d.one("ipPermissionsEgress", func() { d.text("ipProtocol", "-1"); anywhere() })
+		if !g.NoEgress {
+			d.one("ipPermissionsEgress", func() { d.text("ipProtocol", "-1"); anywhere() })
+		}
 		d.tags(g.Tags)
 	})
 }

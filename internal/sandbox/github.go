@@ -56,6 +56,7 @@ var githubRoutes = []githubRoute{
 	{"ForceCancelRun", "POST", "repos", "actions/runs/*/force-cancel", Actions, (*githubCall).cancelRun},
 
 	{"GetRepository", "GET", "repos", "", anyToken, (*githubCall).getRepository},
+	{"GetOrganization", "GET", "orgs", "", anyToken, (*githubCall).getOrganization},
 	{"ListRepositories", "GET", "orgs", "repos", anyToken, (*githubCall).listRepositories},
 	{"ListWorkflows", "GET", "repos", "actions/workflows", Actions, (*githubCall).listWorkflows},
 	{"GetWorkflow", "GET", "repos", "actions/workflows/*", Actions, (*githubCall).getWorkflow},
@@ -95,6 +96,7 @@ func (w *World) routeGitHub(r *http.Request, body []byte) *exchange {
 	if !ok {
 		return c.exchange
 	}
+	path = w.byName(path)
 	under, scope, rest := splitScope(path)
 	for _, route := range githubRoutes {
 		subject := path
@@ -178,7 +180,7 @@ func (c *githubCall) dispatch() reply {
 		return refusal
 	}
 	if c.scope = c.w.scopes[c.Scope]; c.route.handler == nil || c.Scope != "" && c.scope == nil {
-		return notFound()
+		return c.unknownScope()
 	}
 	if refusal := c.authorize(cred); refusal.status != 0 {
 		return refusal

@@ -31,6 +31,10 @@ func (c *githubCall) renderRepo(s *scope) repoJSON {
 
 func (c *githubCall) getRepository() reply { return jsonReply(http.StatusOK, c.renderRepo(c.scope)) }
 
+func (c *githubCall) getOrganization() reply {
+	return jsonReply(http.StatusOK, accountJSON{c.scope.name, "Organization"})
+}
+
 func (c *githubCall) listRepositories() reply {
 	var repos []*scope
 	for _, key := range slices.Sorted(maps.Keys(c.w.scopes)) {

@@ -186,6 +186,7 @@ type Subnet struct {
 	VPC        string // made on first mention; the default VPC
 	Route      Route
 	NoPublicIP bool // its instances get none unless they ask
+	IPv6Only   bool // it then has NAT64 where its Route is NATGateway
 	Full       bool // it has no address left
 
 	isDefault bool
@@ -233,6 +234,7 @@ type SecurityGroup struct {
 	Name      string
 	VPC       string // made on first mention; the default VPC
 	OpenPorts []int  // to the whole internet
+	NoEgress  bool
 	Tags      Tags
 }
 

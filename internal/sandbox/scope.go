@@ -8,16 +8,17 @@ import (
 
 // A scope is a repository or an organization.
 type scope struct {
-	id        int64
-	name      string // as first spelled
-	runners   []*Runner
-	byID      map[int64]*Runner
-	byName    map[string]*Runner
-	groups    []RunnerGroup
-	public    bool
-	runs      []*Run // oldest first
-	workflows []*workflow
-	files     []*workflow // those that are no workflow
+	id          int64
+	name        string // as first spelled
+	formerNames []string
+	runners     []*Runner
+	byID        map[int64]*Runner
+	byName      map[string]*Runner
+	groups      []RunnerGroup
+	public      bool
+	runs        []*Run // oldest first
+	workflows   []*workflow
+	files       []*workflow // those that are no workflow
 }
 
 // scope finds a scope, making it and its organization on first mention. The empty name is the default repository.

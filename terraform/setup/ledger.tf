@@ -59,6 +59,20 @@ resource "aws_s3_bucket_lifecycle_configuration" "ledger" {
       days = var.ledger_days
     }
   }
+
+  # A machine fetches its bundle as it boots. Where two rules cover an object, the shorter one holds.
+  rule {
+    id     = "expire-bundles"
+    status = "Enabled"
+
+    filter {
+      prefix = "${local.ledger_prefix}/bundles/"
+    }
+
+    expiration {
+      days = 1
+    }
+  }
 }
 
 # A role for training often may write to every bucket. A Deny keeps its jobs out of this one.

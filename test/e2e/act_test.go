@@ -164,7 +164,7 @@ func (w workflow) begin(extra ...string) *attempt {
 	}
 	// There are no credentials here: a job has only those that its steps get.
 	env := append(slices.Clone(w.host.goEnv),
-		"ACT_DISABLE_VERSION_CHECK=1", "LAB_REPOSITORY="+w.host.repository, "LAB_CACHE="+w.store, "PATH="+testdata("bin")+":"+w.getenv("PATH"))
+		"ACT_DISABLE_VERSION_CHECK=1", "LAB_REPOSITORY="+w.host.repository, "LAB_CACHE="+w.store, "LAB_TRAINING="+lab.Training(w.t), "PATH="+testdata("bin")+":"+w.getenv("PATH"))
 	for _, name := range []string{"HOME", "AWS_ENDPOINT_URL", "AWS_EC2_METADATA_DISABLED", "TF_CLI_CONFIG_FILE", "CHECKPOINT_DISABLE"} {
 		env = append(env, name+"="+w.getenv(name))
 	}

@@ -153,8 +153,8 @@ func (h host) resumeExample(t *testing.T) {
 
 	check(t, os.Remove(stopFile))
 	second := w.beginOnLabel("--env", "RUNNERCTL_STOP_FILE="+stopFile).finish(success, success, success)
-	unbroken := run(t, lab.Tool(t, "python"), filepath.Join(h.repository, "examples", "train.py"),
-		"--checkpoint", filepath.Join(t.TempDir(), "state.json"), "--epoch-seconds", "0")
+	unbroken := run(t, lab.Training(t)+"/python", filepath.Join(h.repository, "examples", "train.py"),
+		"--checkpoint", filepath.Join(t.TempDir(), "state.pt"), "--epoch-seconds", "0")
 	wantText(t, second.log(gpuJob), "starting at step "+step+"\n", only(t, regexp.MustCompile(`finished: .*`).FindAllString(unbroken, -1)))
 	s.launches(2)
 	s.wantNothingInAWSOrGitHub()

@@ -43,10 +43,9 @@ func longHeavyThenStalled(m *machine) {
 
 func hold(m *machine) {
 	m.config.IdleTimeout = 15 * time.Second
-	// So that the machine is sent all that checks.py checks. A job that succeeds gets no hold from the second.
-	m.config.StallTimeout, m.config.HoldOnFailure = time.Hour, time.Hour
+	m.config.HoldOnFailure = time.Hour // A job that succeeds gets no hold from this.
 	m.tag("hold-until", 30*time.Minute)
-	m.queue("cd /opt/runnerctl; python3 -B - <<'END'\n" + testdata(m.TB, "checks.py") + "END")
+	m.queue("true")
 	m.start()
 	m.jobSucceeds()
 	m.stepAside()

@@ -4,6 +4,7 @@ package guest
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -50,7 +51,8 @@ func (l *lab) newMachine(t testing.TB) *machine {
 		snapshot: l.snapshot,
 		mock: &mock{
 			tags: map[string]time.Time{}, told: map[string][]message{}, released: map[string]bool{},
-			download: func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(l.runner) },
+			download:    func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(l.runner) },
+			serveBundle: func(w http.ResponseWriter, _ *http.Request, bundle []byte) { _, _ = w.Write(bundle) },
 		},
 		config:    newConfig(l.runnerSHA256()),
 		stepAside: sync.OnceFunc(func() { <-l.turns }),
@@ -74,16 +76,18 @@ func newConfig(runnerSHA256 string) userdata.Config {
 // start runs the machine's user data in a guest restored from the snapshot.
 func (m *machine) start() {
 	m.Helper()
-	userData, err := userdata.UserData(m.config)
-	if err != nil {
-		m.Fatal(err)
-	}
+	userData, err := userdata.Render(m.config, func(bundle []byte) (string, error) {
+		signature := strings.ToLower(rand.Text())
+		m.bundle, m.secrets = bundle, append(m.secrets, signature)
+		return mockURL + "/bundle?X-Amz-Expires=600&X-Amz-Signature=" + signature, nil
+	})
+	check(m.TB, err)
 	m.secrets = append(m.secrets, m.config.JITConfig, m.config.Download.Token)
 	if m.config.Registration != nil {
 		m.secrets = append(m.secrets, m.config.Registration.Token)
 	}
 	m.tag("deadline", time.Until(m.config.Deadline))
-	m.startWith(userData)
+	m.startWith(userData.Gzipped)
 }
 
 // startWith is start for user data that was made elsewhere.

@@ -22,11 +22,14 @@ const (
 // its jobs, and the lab's way of talking with them.
 type mock struct {
 	// Set before the guest starts.
-	prepare  string // runs as root before the user data, to make the image what a scenario needs
-	userData []byte
-	download http.HandlerFunc
-	registry http.Handler // of container images
-	github   http.Handler // for the real runner; the stand-in needs none
+	prepare     string // runs as root before the user data, to make the image what a scenario needs
+	userData    []byte
+	binary      string // the path of runnerctl, for a guest that wants it
+	download    http.HandlerFunc
+	bundle      []byte // nil where all fits in the user data
+	serveBundle func(http.ResponseWriter, *http.Request, []byte)
+	registry    http.Handler // of container images
+	github      http.Handler // for the real runner; the stand-in needs none
 
 	mu           sync.Mutex
 	tags         map[string]time.Time
@@ -84,8 +87,14 @@ func (m *mock) handler() http.Handler {
 			_, _ = io.WriteString(w, body)
 		})
 	}
-	answer("PUT /latest/api/token", func(r *http.Request) (string, bool) {
-		return sessionToken, r.Header.Get("X-aws-ec2-metadata-token-ttl-seconds") != ""
+	mux.HandleFunc("PUT /latest/api/token", func(w http.ResponseWriter, r *http.Request) {
+		const lifetime = "X-aws-ec2-metadata-token-ttl-seconds"
+		if r.Header.Get(lifetime) == "" {
+			w.WriteHeader(http.StatusBadRequest)
+			return
+		}
+		w.Header().Set(lifetime, r.Header.Get(lifetime))
+		_, _ = io.WriteString(w, sessionToken)
 	})
 	answer("GET /latest/meta-data/tags/instance/{key}", func(r *http.Request) (string, bool) {
 		if r.PathValue("key") == "runnerctl:deadline" {
@@ -118,6 +127,11 @@ func (m *mock) handler() http.Handler {
 	mux.HandleFunc("GET /download/", func(w http.ResponseWriter, r *http.Request) {
 		m.hear("download", r.RequestURI)
 		m.download(w, r)
+	})
+	mux.HandleFunc("GET /lab/runnerctl", func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, m.binary) })
+	mux.HandleFunc("GET /bundle", func(w http.ResponseWriter, r *http.Request) {
+		m.hear("bundle", r.URL.RawQuery)
+		m.serveBundle(w, r, m.bundle)
 	})
 	if m.registry != nil {
 		mux.Handle("/v2/", m.registry)

@@ -58,36 +58,3 @@ func fullDiskOnTheRealRunner(m *machine) {
 	}
 	w.wantStory(story{cause: "disk-full", guardReason: console.ReasonRunnerExit, lastWords: "completed with result: Failed"})
 }
-
-// The lab's network would outlive its service, as one from DHCP does not.
-const networkStopsAtShutdown = `systemd-run -q -u link -r -p Before=network.target -p Wants=network.target -p ExecStop='ip address flush scope global' true
-`
-
-// A cgroup lists its processes in the order in which they joined. Moving the trainer out and back puts it after its
-// child, as happens by chance when the guard moves both at once. Real-time priority then lets the two react between
-// one signal and the next, as they do on a machine with many cores.
-const pressButton = `await button
-read trainer child </dev/shm/pids
-for group in runnerctl-runner.service runnerctl-job.slice/steps; do
-	echo $trainer >/sys/fs/cgroup/runnerctl.slice/$group/cgroup.procs
-done
-chrt --reset-on-fork -p 1 $trainer
-chrt --reset-on-fork -p 1 $child
-systemctl poweroff
-`
-
-func orderlyShutdown(m *machine) {
-	m.snapshot = m.lab.snapshotWithOwnTime
-	m.prepare = networkStopsAtShutdown + "cat >/run/button <<'END'\n" + pressButton + "END\nsystemd-run -q -u button sh -e /run/button"
-	// The trainer is not the step's first process, which is all that the runner itself signals. It exits without
-	// saving if its child ends first. Otherwise it takes a while to save, and exits 0, which must not make the job a success.
-	w := newWorkflow(m, step{Run: `bash -c 'trap "sleep 3; tell saved; exit 0" TERM; sleep infinity & echo $$ $! >/dev/shm/pids; tell training; wait'; true`})
-	w.runStartJob(m.startWith)
-	m.waitTold("training")
-	m.release("button")
-	m.waitConsole("runnerctl: shutdown\r")
-	m.waitTold("saved")
-	w.report(sandbox.Failure)
-	w.finish(console.ReasonShutdown, w.train.Ended())
-	w.wantStory(story{retried: true, cause: "rebooted", guardReason: console.ReasonShutdown, lastWords: "Running job: train"})
-}

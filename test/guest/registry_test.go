@@ -6,14 +6,20 @@ import (
 	"archive/tar"
 	"bytes"
 	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
+	"time"
+
+	"github.com/runnerctl/runnerctl/internal/console"
 )
 
 const (
 	// With the port, Docker's try at TLS reaches the mock and fails at once.
 	registryHost     = mockHost + ":80"
+	ecrHost          = "123456789012.dkr.ecr.us-east-2.amazonaws.com"
 	registryPassword = "r3gistry-pass"
 	registryLogin    = "docker login -u ci --password-stdin " + registryHost + " <<<" + registryPassword
 )
@@ -22,7 +28,7 @@ const (
 func (m *machine) serveImages() {
 	m.secrets = append(m.secrets, registryPassword)
 	m.prepare += `
-echo '{"bridge": "none", "iptables": false, "insecure-registries": ["` + registryHost + `"]}' >/etc/docker/daemon.json
+echo '{"bridge": "none", "iptables": false, "insecure-registries": ["` + registryHost + `", "` + ecrHost + `"]}' >/etc/docker/daemon.json
 `
 	mux := http.NewServeMux()
 	serve := func(path, mediaType, body string) {
@@ -65,4 +71,39 @@ func digest(blob string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(
 
 func descriptor(mediaType, blob string) string {
 	return fmt.Sprintf(`{"mediaType": %q, "size": %d, "digest": %q}`, mediaType, len(blob), digest(blob))
+}
+
+// The stand-in answers only the command that the real one would.
+const awsCLI = `install /dev/stdin /usr/local/bin/aws <<<'[[ $* == "ecr get-login-password --region us-east-2" ]] && echo ` + registryPassword + `'`
+
+// Without the CLI, the boot installs AWS's real login helper, which asks the mock for a role's keys and then for a login.
+func pullFromECR(hasCLI bool) func(*machine) {
+	return func(m *machine) {
+		m.serveImages()
+		m.prepare += "echo " + mockHost + " " + ecrHost + " >>/etc/hosts; echo AWS_ENDPOINT_URL_ECR=" + mockURL + " >>/etc/environment\n"
+		if hasCLI {
+			m.prepare += awsCLI
+		}
+		m.github = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			expires := time.Now().Add(6 * time.Hour)
+			switch {
+			case strings.HasSuffix(r.URL.Path, "/iam/security-credentials/"):
+				fmt.Fprint(w, "trainer")
+			case strings.HasSuffix(r.URL.Path, "/iam/security-credentials/trainer"):
+				fmt.Fprintf(w, `{"Code": "Success", "AccessKeyId": "ASIALAB", "SecretAccessKey": "lab", "Token": "lab", "Expiration": %q}`, expires.UTC().Format(time.RFC3339))
+			case strings.HasSuffix(r.Header.Get("X-Amz-Target"), ".GetAuthorizationToken") && strings.Contains(r.Header.Get("Authorization"), "/us-east-2/ecr/"):
+				fmt.Fprintf(w, `{"authorizationData": [{"authorizationToken": %q, "expiresAt": %d, "proxyEndpoint": "https://%s"}]}`,
+					base64.StdEncoding.EncodeToString([]byte("AWS:"+registryPassword)), expires.Unix(), ecrHost)
+			default:
+				http.NotFound(w, r)
+			}
+		})
+		m.config.Pull = ecrHost + "/private"
+		// The second command is the runner's own, for a job's container.
+		m.queue("docker image inspect " + m.config.Pull + " >/dev/null; docker pull -q " + m.config.Pull)
+		m.start()
+		if log := m.ends(console.ReasonRunnerExit, m.jobSucceeds().at); len(log.Notes) > 0 {
+			m.Errorf("the notes are %q", log.Notes)
+		}
+	}
 }

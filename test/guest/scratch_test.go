@@ -54,7 +54,11 @@ func (m *machine) usageIn(text string) console.Usage {
 	return *usage
 }
 
+// The lab's image makes a volume of a local disk, as the Deep Learning images do. Most others do not.
+const noVolumeService = "systemctl stop dlami-nvme\n"
+
 func scratchPullUsageAndHold(m *machine) {
+	m.prepare = noVolumeService
 	m.addDisk("vol0123AWS")
 	m.addDisk("AWS1A")
 	m.addDisk("AWS2B")
@@ -79,24 +83,8 @@ func scratchPullUsageAndHold(m *machine) {
 	m.wantIn("the console", m.text(), "runnerctl: stage scratch\r", "runnerctl: stage pull\r")
 }
 
-// As on the Deep Learning images, a service makes a volume of the disk, here only once our boot has come to want it.
-const lateVolume = `
-cat >/etc/systemd/system/dlami-nvme.service <<'END'
-[Service]
-Type=oneshot
-ExecStart=/bin/bash -ec 'until grep -qs scratch /run/runnerctl/stage; do sleep 1; done; sleep 10; ! blkid -p /dev/nvme0n1 || exit; \
-  dmsetup create ephemeral --table "0 1048576 linear /dev/nvme0n1 0"; mkfs.ext4 -qL theirs /dev/mapper/ephemeral; \
-  mkdir -p /opt/dlami/nvme; mount /dev/mapper/ephemeral /opt/dlami/nvme'
-[Install]
-WantedBy=multi-user.target
-END
-systemctl enable -q --no-reload dlami-nvme
-systemctl start --no-block dlami-nvme
-`
-
 func volumeOfTheImage(m *machine) {
 	m.addDisk("AWS1A")
-	m.prepare = lateVolume
 	m.config.Scratch = true
 	// A full root disk must not cost the local disk its ballast.
 	m.queue(`for folder in . ~/.cache /var/lib/docker; do test "$(findmnt -no LABEL -T $folder | tail -1)" = theirs; done
@@ -128,6 +116,11 @@ func everyFeatureFails(m *machine) {
 	m.queue(`touch "$RUNNERCTL_SCRATCH_DIR/data"; test "$(findmnt -no TARGET -T .)" = /
 until test -s /tmp/gpu-samples; do sleep 1; done; await pulling; pgrep -f 'docker pull'; tell last-step`)
 	m.start()
+	// The image's service takes 10 seconds to give up on the disk, and then exits 0.
+	began := m.waitStage(console.StageScratch)
+	if waited := m.waitStage(console.StagePreRunner).Sub(began) - m.delayedSince(began); waited > time.Minute {
+		m.Errorf("the boot waited %s for a volume that would never come", waited)
+	}
 	m.waitTold("hanging-pull")
 	m.release("pulling")
 	job := m.jobSucceeds()
@@ -138,12 +131,9 @@ until test -s /tmp/gpu-samples; do sleep 1; done; await pulling; pgrep -f 'docke
 	m.Logf("the notes are %q", log.Notes)
 }
 
-// The image has mounted a disk of its own, and no overlay can be put on the last folder to be moved. A stand-in for
-// lsblk spares this scenario a cold boot.
+// No overlay can be put on the last folder to be moved.
 func scratchIsUndone(m *machine) {
-	m.prepare = `mkdir /mnt/own; mount -t tmpfs own /mnt/own
-install /dev/stdin /usr/local/bin/lsblk <<<'[[ $* == *SERIAL ]] && echo /dev/own AWS1A || echo /mnt/own'
-install /dev/stdin /usr/local/bin/mount <<<'[[ $* != *overlay*/_work ]] || { echo no overlay; exit 32; }; exec /bin/mount "$@"'
+	m.prepare = mountedDisk + `install /dev/stdin /usr/local/bin/mount <<<'[[ $* != *overlay*/_work ]] || { echo no overlay; exit 32; }; exec /bin/mount "$@"'
 mkdir -p /actions-runner/_work/_tool
 tar c -C /bin busybox | docker import - baked`
 	m.config.Scratch = true

@@ -29,7 +29,7 @@ until curl -fs -m 5 -o prepare ` + mockURL + `/lab/prepare; do sleep 1; done
 bash -e prepare &>/dev/console || poweroff -ff
 curl -fsS ` + mockURL + `/lab/user-data | gunzip >user-data
 chmod 700 user-data
-date -s "@$(curl -fsS ` + mockURL + `/lab/time)"
+/usr/bin/date -s "@$(curl -fsS ` + mockURL + `/lab/time)"
 exec ./user-data
 `
 

@@ -36,6 +36,10 @@ type workflow struct {
 }
 
 func newWorkflow(m *machine, steps ...step) *workflow {
+	return newWorkflowOf(m, runnerservice.Job{Steps: steps})
+}
+
+func newWorkflowOf(m *machine, train runnerservice.Job) *workflow {
 	w := &workflow{machine: m, launched: make(chan *sandbox.Instance, 1)}
 	archive := m.lab.realRunner()
 	m.download = func(out http.ResponseWriter, _ *http.Request) { _, _ = out.Write(archive) }
@@ -49,7 +53,7 @@ func newWorkflow(m *machine, steps ...step) *workflow {
 	})
 	w.service = runnerservice.New(w.world, runnerservice.Options{SilentAfter: patience, Logf: m.Logf})
 	m.github = w.service
-	w.service.Define("train", runnerservice.Job{Steps: steps})
+	w.service.Define("train", train)
 	w.run = w.world.AddRun(sandbox.RunSpec{})
 	w.run.AddJob(sandbox.JobSpec{Name: "start", Hosted: true})
 	w.train = w.run.AddJob(sandbox.JobSpec{Name: "train", Labels: []string{"gpu"}, Needs: []string{"start"}})

@@ -37,6 +37,16 @@ func Tool(t testing.TB, name string) string {
 	return path
 }
 
+// Training returns the folder of the lab's Python with PyTorch, of torchrun and of uv.
+func Training(t testing.TB) string {
+	t.Helper()
+	dir := filepath.Join(prefix, "..", "training", "bin")
+	if _, err := os.Stat(filepath.Join(dir, "torchrun")); err != nil {
+		t.Fatalf("the lab lacks PyTorch; run scripts/lab-tools.sh: %v", err)
+	}
+	return dir
+}
+
 // Root returns the top of the repository.
 func Root() string { return root }
 

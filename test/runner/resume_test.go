@@ -3,8 +3,6 @@
 package runner
 
 import (
-	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,25 +27,28 @@ func TestTheResumeExampleGoesFromASpotNoticeToTheResultOfAnUnbrokenRun(t *testin
 	s.publishAction()
 	s.publishStandIn("actions/checkout", "v5")
 	s.publishStandIn("actions/cache", "v4")
+	s.publishStandIn("astral-sh/setup-uv", "v7")
 	repository, trainScript := s.TempDir(), filepath.Join(lab.Root(), "examples/train.py")
 	s.write(repository+"/examples/train.py", s.read(trainScript))
 	definition := workflow.Jobs["train"]
-	definition.Env = map[string]string{"LAB_REPOSITORY": repository, "LAB_CACHE": s.TempDir()}
+	definition.Env = map[string]string{"LAB_REPOSITORY": repository, "LAB_CACHE": s.TempDir(), "LAB_TRAINING": lab.Training(s)}
 
 	first := s.start(startFlags...)
 	train := s.queue("train", definition)
 	s.run.AddJob(sandbox.JobSpec{Name: "stop", Needs: []string{"start", "train"}, Always: true})
 	want(s, "the first market", first.instance.Launch().Market, sandbox.Spot)
-	checkpoint := first.dir + "/_work/ml/ml/checkpoint/state.json"
+	checkpoint := first.dir + "/_work/ml/ml/checkpoint/state.pt"
 	s.waitFor("the first epoch", func() bool {
 		_, err := os.Stat(checkpoint)
 		return err == nil
 	})
 	first.tellJob("stop", "spot")
 	want(s, "the first conclusion", s.result(train).Conclusion, sandbox.Failure)
-	var saved struct{ Step int }
-	s.check(json.Unmarshal([]byte(s.read(checkpoint)), &saved))
-	s.wantIn(s.service.Log(train), "starting at step 0", fmt.Sprintf("saved at step %d: told to stop", saved.Step))
+	s.wantIn(s.service.Log(train), "starting at step 0")
+	saved := savedAt.FindStringSubmatch(s.service.Log(train))
+	if saved == nil {
+		s.Fatal("the trainer did not save")
+	}
 	first.powerOff("runnerctl: spot-notice")
 	s.playStopJob()
 	s.wantRetry(true, "retry 1 of 3")
@@ -56,15 +57,18 @@ func TestTheResumeExampleGoesFromASpotNoticeToTheResultOfAnUnbrokenRun(t *testin
 	want(s, "the second market", second.instance.Launch().Market, sandbox.OnDemand)
 	train = s.run.Job("train")
 	want(s, "the second conclusion", s.result(train).Conclusion, sandbox.Success)
-	unbroken, err := exec.Command("python3", trainScript, "--checkpoint", s.TempDir()+"/state.json", "--epoch-seconds", "0").Output()
+	unbroken, err := exec.Command(lab.Training(s)+"/python", trainScript, "--checkpoint", s.TempDir()+"/state.pt", "--epoch-seconds", "0").Output()
 	s.check(err)
-	s.wantIn(s.service.Log(train), fmt.Sprintf("starting at step %d\n", saved.Step), "epoch 10 done\n"+finished.FindString(string(unbroken)))
+	s.wantIn(s.service.Log(train), "starting at step "+saved[1]+"\n", "epoch 10 done\n"+finished.FindAllString(string(unbroken), 1)[0])
 	second.powerOff()
 	s.playStopJob()
 	want(s, "machines left", len(s.world.Live()), 0)
 }
 
-var finished = regexp.MustCompile(`finished: .*`)
+var (
+	savedAt  = regexp.MustCompile(`saved at step ([1-9]\d*): told to stop`)
+	finished = regexp.MustCompile(`finished: the weights. digest is \w+`)
+)
 
 // flagsOfOurStep turns the inputs of the job's runnerctl step into flags, but for those that come from secrets or vars.
 func flagsOfOurStep(j job) (flags []string) {

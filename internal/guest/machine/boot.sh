@@ -7,7 +7,8 @@ state=/run/runnerctl
 exec &>$state/boot.log
 # shellcheck source=/dev/null
 . $state/settings
-export DEBIAN_FRONTEND=noninteractive RUNNER_ALLOW_RUNASROOT=1
+# Without the last, systemctl's advice to reload could be all that a failure shows.
+export DEBIAN_FRONTEND=noninteractive RUNNER_ALLOW_RUNASROOT=1 SYSTEMD_LOG_LEVEL=err
 
 say() { echo "<2>runnerctl: $*" >/dev/kmsg; }
 has() { command -v "$1" >/dev/null; }
@@ -17,6 +18,16 @@ stage() {
     echo "$1" >$state/stage
     say "stage $1"
 }
+
+# job-started.sh puts these notes in each job's log.
+note() {
+    say "note $1"
+    echo "runnerctl: $1" >>$state/boot-notes
+}
+
+# feature NAME runs that file, which a machine is sent only if it uses the feature.
+# shellcheck source=/dev/null
+feature() { [[ ! -e /opt/runnerctl/$1.sh ]] || . "/opt/runnerctl/$1.sh"; }
 
 # retry SECONDS COMMAND...
 retry() {
@@ -54,21 +65,14 @@ add_user() {
     for group in docker video render; do
         usermod -aG $group "$RUNNER_USER" || :
     done
-    mkdir -p /etc/sudoers.d
+    mkdir -p /etc/sudoers.d /var/lib/systemd/linger
+    # Otherwise logind empties the user's /dev/shm, where data loaders work, when a login of that user ends.
+    : >"/var/lib/systemd/linger/$RUNNER_USER"
     printf '%s\n' "\"$RUNNER_USER\" ALL=(ALL:ALL) NOPASSWD:ALL" 'Defaults env_keep += "http_proxy https_proxy no_proxy"' >/etc/sudoers.d/runnerctl
     chmod 440 /etc/sudoers.d/runnerctl
     install -o "$RUNNER_USER" -m 644 /dev/null $state/hooks/worker
     install -o "$RUNNER_USER" -m 644 /dev/null $state/hooks/notes
 }
-
-# only with swap
-add_swap() {
-    fallocate -l "${SWAP_MIB}M" /runnerctl.swap
-    chmod 600 /runnerctl.swap
-    mkswap /runnerctl.swap
-    swapon /runnerctl.swap
-}
-# end only
 
 image_has_runner() {
     local version
@@ -128,11 +132,10 @@ install_packages() {
 confine_docker() {
     has docker || need Docker docker.io docker
     mkdir -p /etc/docker
-    /usr/bin/python3 /opt/runnerctl/docker.py /etc/docker/daemon.json
-    # only with proxy
-    drop_in docker.service '[Service]' EnvironmentFile=$state/proxy.env
-    systemctl daemon-reload
-    # end only
+    /usr/bin/python3 /opt/runnerctl/docker.py /etc/docker/daemon.json "$(grep -Rhs '^[^#]*--default-' /etc/*/docker /{etc,lib}/systemd/system/docker*)"
+    # Otherwise a shutdown signals every process of a container at once, before the guard can let it save.
+    drop_in docker-.scope '[Unit]' Before=runnerctl-shutdown.service
+    feature proxy
     if has dockerd; then
         systemctl try-restart docker
         # The dnf family leaves a new service stopped.
@@ -157,7 +160,7 @@ cap_memory() {
 # time that the disk fills.
 reserve_disk() {
     local free piece
-    free=$(df -m --output=avail _work | tail -1)
+    free=$(($(df -k --output=avail _work | tail -1) / 1024))
     piece=$((free > 12800 ? 128 : free / 100 + 2))
     for n in 1 2 3 4; do
         fallocate -l ${piece}M _work/.runnerctl-ballast-$n || return
@@ -167,74 +170,10 @@ reserve_disk() {
         mount -o loop,noinit_itable .diag.img _diag
 }
 
-# only with scratch or pull
-# job-started.sh puts these notes in each job's log.
-note() {
-    say "note $1"
-    echo "runnerctl: $1" >>$state/boot-notes
-}
-# end only
-
-# only with scratch
-# Jobs get their scratch folder even if it is on the root disk. It is under _work, where a container job sees it.
-use_local_disks() {
-    timeout -k 10 $((BOOT_TIMEOUT / 4)) bash /opt/runnerctl/scratch.sh "$RUNNER_USER" &>$state/scratch.log ||
-        note "cannot use the local disks, so jobs run on the root disk: $(tail -1 $state/scratch.log)"
-    export RUNNERCTL_SCRATCH_DIR=$PWD/_work/_scratch
-    mkdir -p "$RUNNERCTL_SCRATCH_DIR"
-}
-# end only
-
-# only with pull
-# The pre-runner script may have logged in as either user. Of a registry's error, the note leaves out a URL's
-# query, which can hold a token, and what the runner would take for a command.
-pull_image() {
-    local said
-    said=$({ docker pull -q "$1" || runuser -u "$RUNNER_USER" -- docker pull -q "$1"; } 2>&1) ||
-        note "cannot pull $1: $(sed -n '1{s/?[^ ]*//g;s/#//g;p}' <<<"$said" | cut -c-200)"
-}
-
-# A pull that is not done in time goes on, and the job's own pull joins it.
-await_pulls() {
-    while [[ $(jobs -r) ]]; do
-        if ((SECONDS > BOOT_TIMEOUT * 3 / 4)) || (($(date +%s) > PULL_UNTIL)); then
-            note "the runner starts before the pull is done: to wait longer, raise boot-timeout"
-            return
-        fi
-        sleep 1
-    done
-}
-# end only
-
-# only with gpu
-# GPUs that are joined by NVSwitch answer nvidia-smi before Fabric Manager is up, while CUDA still fails with
-# error 802, as can one such GPU alone. Other machines never give that error, so they never wait. Fabric Manager
-# itself can fail if it starts before the GPUs are ready, so each try starts it again.
-fabric_ready() {
-    [[ $(/usr/bin/python3 -c 'import ctypes;print(ctypes.CDLL("libcuda.so.1").cuInit(0))') == 802 ]] || return 0
-    echo "CUDA error 802: these GPUs need nvidia-fabricmanager"
-    systemctl start --no-block nvidia-fabricmanager
-    return 1
-}
-# end only
-
-# only with registration
-register() {
-    local configure=(./config.sh)
-    # config.sh refuses to run without ICU, although the program behind it can.
-    has_icu || configure=(bin/Runner.Listener configure)
-    ACTIONS_RUNNER_INPUT_TOKEN=$REGISTER_TOKEN runuser -u "$RUNNER_USER" -- "${configure[@]}" --unattended --replace \
-        --url "$REGISTER_URL" --name "$RUNNER_NAME" --work _work --no-default-labels \
-        ${REGISTER_LABELS:+--labels "$REGISTER_LABELS"} ${REGISTER_GROUP:+--runnergroup "$REGISTER_GROUP"}
-}
-# end only
-
 stage system
 freeze_upgrades
 add_user
-# only with swap
-add_swap
-# end only
+feature swap
 mkdir -p /actions-runner/_{work,diag}
 cd /actions-runner
 
@@ -244,11 +183,8 @@ install_runner
 stage packages
 install_packages
 
-# only with scratch
 # Before the pre-runner script, so that what it downloads or pulls goes there too.
-stage scratch
-use_local_disks
-# end only
+feature scratch
 
 # Before the rest, since it may install a driver or Docker, or mount a disk on _work.
 if [[ -e $state/pre-runner-script ]]; then
@@ -261,6 +197,7 @@ if [[ -e $state/pre-runner-script ]]; then
         exit 1
     }
 fi
+has python || ln -s python3 /usr/bin/python || :
 # Hooks in the runner's .env would replace ours. Under these names, ours run them.
 sed -i s/ACTIONS_RUNNER_HOOK_JOB_/IMAGE_RUNNER_HOOK_JOB_/ .env 2>/dev/null || :
 
@@ -269,31 +206,15 @@ stage docker
 cap_memory
 confine_docker
 reserve_disk || say "note cannot reserve disk for the runner"
-# only with pull
-for image in ${PULL//,/ }; do
-    pull_image "$image" &
-done
-# end only
+feature pull
 chown -R "$RUNNER_USER:" . _work/
 # Of the machine's own directories, a container job sees _work alone.
 mkdir -p _work/_runnerctl
 mount --bind $state/job _work/_runnerctl
 
-# only with gpu
-stage gpu
-/usr/bin/python3 /opt/runnerctl/gpu.py "$GPUS" $((BOOT_TIMEOUT / 3))
-retry $((BOOT_TIMEOUT / 3)) fabric_ready
-# end only
-
-# only with registration
-stage register
-retry $((BOOT_TIMEOUT / 10)) register
-# end only
-
-# only with pull
-stage pull
-await_pulls
-# end only
+feature gpu
+feature register
+feature await-pull
 
 stage runner
 systemctl start runnerctl-runner

@@ -30,15 +30,6 @@ def query(timeout: float) -> tuple[list[str], str]:
     return [] if smi.returncode else re.findall(r"(?m)^GPU-\S+, \d+, (\d+|\[N/A])$", said), said
 
 
-# only with stall
-# A GPU that should answer and does not is taken to be busy. One beyond the count matters too.
-def quiet(count: int) -> bool:
-    loads = query(20)[0]
-    return len(loads) >= count and set(loads) <= {"0"}
-# end only
-
-
-# only with gpu
 # A large machine's driver may still be loading, so a wrong answer is not yet final.
 def check(count: int, seconds: int) -> int:
     until = time.monotonic() + seconds
@@ -52,4 +43,3 @@ def check(count: int, seconds: int) -> int:
 
 if __name__ == "__main__":
     sys.exit(check(*map(int, sys.argv[1:])))
-# end only

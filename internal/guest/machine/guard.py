@@ -13,30 +13,25 @@ import time
 from contextlib import suppress
 from typing import Callable
 
-# only with stall
-import gpu
-# end only
 import host
 import job
 import metadata
+import shutdown
 from host import STATE, number, publish, read, say
 from rules import Facts, stop_word, verdict
 
-# only with usage
-from usage import Usage
-
-# end only
 facts = Facts()
 shortages = job.Shortages()
 settings = dict(pair.split("=", 1) for pair in shlex.split(read(STATE + "settings")))
 # What a guard that was killed left for this one. The clock is read just once,
 # so that a job which sets the date moves no deadline.
 vars(facts).update({"epoch": time.time() - time.monotonic(), "starts": [], **json.loads(read(STATE + "facts") or "{}")})
-# only with usage
-usage = Usage()
-vars(usage).update(vars(facts).get("usage", {}))
-vars(facts)["usage"] = vars(usage)
-# end only
+# A machine without usage figures is not sent their file.
+usage = None
+with suppress(ImportError):
+    from usage import Usage
+    usage = Usage()
+    usage.__dict__ = vars(facts).setdefault("usage", {})
 
 
 def now() -> float:
@@ -78,42 +73,12 @@ def watch_job() -> None:
     shortages.watch()
 
 
-# only with stall
-# Quiet is under 2% of one CPU, and nothing on any GPU. In doubt, a job is busy.
-def watch_activity() -> None:
-    before = job.cpu_seconds()
-    time.sleep(5)
-    if not before or not 0 <= job.cpu_seconds() - before < 0.1 or not gpu.quiet(int(settings["GPUS"])):
-        facts.last_busy = now()
-# end only
-
-
-# only with usage
-def say_usage() -> None:
-    if usage.worker:
-        say("usage " + usage.report()[0])
-
-
-# A job is known by its worker, since one job can follow another with no gap between them.
-def watch_usage() -> None:
-    worker = read(STATE + "hooks/worker")
-    if worker != usage.worker:
-        say_usage()
-        usage.begin(worker, int(settings["GPUS"]))
-    if worker:
-        usage.sample_system(job.WORK)
-        publish("usage", "\n".join(f"{worker} {line}" for line in usage.report()))
-# end only
-
-
 # A hold, an extension or a job may have come since the last look.
 def look_again() -> None:
     watch_boot()
-    # only with hold
-    if not facts.failed and not read("/actions-runner/_diag/no-hold") and "completed with result: Failed\n" in read(host.RUNNER_LOG) + "\n":
+    if facts.hold_on_failure and not facts.failed and not read("/actions-runner/_diag/no-hold") and "completed with result: Failed\n" in read(host.RUNNER_LOG) + "\n":
         facts.failed = True
         say("note the job failed, and hold-on-failure is set")
-    # end only
     metadata.refresh(facts)
 
 
@@ -128,15 +93,11 @@ def observe() -> None:
     facts.working = host.working()
     if facts.working:
         facts.last_worked = now()
-    # only with stall
     else:
         facts.last_busy = now()
-    # end only
     publish("job/deadline", time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(facts.deadline)))
     publish("job/stop", stop_word(facts, now()))
-    # only with hold
-    publish("hold", f"After a failure, this machine stays for {settings['HOLD_TEXT']}, or until its deadline. To get in: runnerctl shell {facts.address}")
-    # end only
+    publish("hold", facts.address and f"After a failure, this machine stays for {settings['HOLD_TEXT']}, or until its deadline. To get in: runnerctl shell {facts.address}")
     publish("facts", json.dumps(vars(facts)))
 
 
@@ -148,35 +109,30 @@ def wait_until(done: Callable[[], bool], seconds: float) -> None:
 
 
 def last_words(detail: str, grace: float) -> None:
-    secrets = [settings.get(name, "") for name in ("DOWNLOAD_TOKEN", "REGISTER_TOKEN")]
+    secrets = [settings.get(name, "") for name in ("DOWNLOAD_TOKEN", "REGISTER_TOKEN", "BUNDLE_URL")]
     say(
         f"state disk-free={job.free_mib('/')}MiB disk-full={'yes' if shortages.disk_full else 'no'}"
         f" memory-available={number('/proc/meminfo', 'MemAvailable') >> 10}MiB oom-kills={shortages.oom_kills}"
     )
-    # only with usage
     with suppress(Exception):
-        say_usage()
-    # end only
-    # only with hold
+        usage.say()
+    # The completed hook must offer no way in to a machine that is ending.
     publish("hold", "")
-    # end only
     log = read(host.RUNNER_LOG if os.path.exists(STATE + "booted") else STATE + "boot.log")
     for line in filter(None, host.redact(log[-4000:], secrets).splitlines()[len(log) > 4000:][-12:]):
         say("last " + line)
+    if facts.working and facts.shutdown:
+        shutdown.stop_job(grace)
     # A job that is cut short should say why in its log, and fail now rather than after ten silent minutes.
-    if facts.working and not facts.shutdown:
+    elif facts.working:
         job.note(f"The job was ended: {detail}.")
         job.kill()
         wait_until(lambda: not host.working(), grace)
-    for pid in host.pids("Runner.Listener"):
-        host.libc.kill(int(pid), 15)
-    if facts.working and facts.shutdown:
-        # The runner must cancel the job first, or a program that exits 0 on SIGTERM would make it a success.
-        time.sleep(1)
-        job.terminate()
-        wait_until(lambda: not host.working(), grace)
+    host.signal("Runner.Listener", 15)
+    # A shutdown has suspended the worker.
+    host.signal("Runner.Worker", 18)
     # The runner reports only once its step has ended, and would give a slow always() step ten seconds.
-    wait_until(lambda: job.kill() or not host.pids("Runner.Listener"), 7)
+    wait_until(lambda: job.kill() or not host.pids("Runner.Listener"), 20 if facts.shutdown else 7)
 
 
 def end(reason: str, detail: str) -> None:
@@ -186,7 +142,8 @@ def end(reason: str, detail: str) -> None:
         if facts.working and facts.shutdown:
             say("shutdown")
         say(f"ended reason={reason} detail={detail}")
-        spawn(lambda: last_words(detail, grace)).join(grace + 7)
+        thread = spawn(lambda: last_words(detail, grace))
+        wait_until(lambda: not thread.is_alive(), grace + (20 if reason == "shutdown" else 7))
         # EC2's copy of the console is up to a minute behind, and blank for minutes after the power goes.
         if reason in ("boot-failed", "boot-timeout", "bad-gpu"):
             # A boot that was only slow must not go on to take a job.
@@ -204,14 +161,9 @@ def main() -> None:
         end("second-boot", "the machine restarted")
     if not facts.started:
         facts.started = now()
-        for name in "deadline", "boot_timeout", "idle_timeout", "stop_notice", "stall_timeout":
+        for name in "deadline", "boot_timeout", "idle_timeout", "stop_notice", "stall_timeout", "hold_on_failure", "gpus":
             setattr(facts, name, int(settings[name.upper()]))
-        # only with hold
-        facts.hold_on_failure = int(settings["HOLD_ON_FAILURE"])
-        # end only
-    # only with stall
     facts.last_busy = now()
-    # end only
     facts.starts = [start for start in facts.starts if now() - start < 600] + [now()]
     if len(facts.starts) > 5:
         end("guard-killed", "the guard was killed five times in ten minutes")
@@ -221,13 +173,12 @@ def main() -> None:
     spawn(lambda: metadata.refresh(facts), 5)
     spawn(watch_boot, 1)
     spawn(watch_job, 0.1)
-    # only with stall
-    spawn(watch_activity, 0.01)
-    # end only
-    # only with usage
-    spawn(watch_usage, 1)
-    spawn(usage.sample_gpus, 1)
-    # end only
+    if facts.stall_timeout:
+        import stall
+        spawn(lambda: stall.watch(facts, now), 0.01)
+    if usage:
+        spawn(lambda: usage.watch(facts.gpus, job.WORK), 1)
+        spawn(usage.sample_gpus, 1)
 
     while True:
         host.notify_systemd()
@@ -245,4 +196,5 @@ def main() -> None:
         time.sleep(1)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -30,11 +30,8 @@ def publish(name: str, text: str) -> None:
     if read(STATE + name) == text:
         return
     if text:
-        draft = STATE + "new"
-        # only with usage
         # Two threads publish, so each file has a draft of its own.
-        draft += os.path.basename(name)
-        # end only
+        draft = STATE + "new" + os.path.basename(name)
         write(draft, text)
         os.rename(draft, STATE + name)
     else:
@@ -61,6 +58,11 @@ def redact(text: str, secrets: list[str]) -> str:
 
 def pids(name: str) -> list[str]:
     return [pid for pid in os.listdir("/proc") if pid.isdigit() and read(f"/proc/{pid}/comm") == name]
+
+
+def signal(name: str, number: int) -> None:
+    for pid in pids(name):
+        libc.kill(int(pid), number)
 
 
 # Either sign is enough: a hook can be skipped, and the worker could be renamed.

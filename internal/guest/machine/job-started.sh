@@ -17,12 +17,8 @@ RUNNERCTL_DEADLINE_UNIX=$(date -d "$deadline" +%s)
 RUNNERCTL_DEADLINE_FILE=$dir/deadline
 RUNNERCTL_STOP_FILE=$dir/stop
 END
-# only with scratch
-echo RUNNERCTL_SCRATCH_DIR=/actions-runner/_work/_scratch >>"$GITHUB_ENV"
-# end only
+[[ ! -e /opt/runnerctl/scratch.sh ]] || echo RUNNERCTL_SCRATCH_DIR=/actions-runner/_work/_scratch >>"$GITHUB_ENV"
 echo "runnerctl: this machine ends at $deadline"
-# only with scratch or pull
 cat /run/runnerctl/boot-notes 2>/dev/null
-# end only
 # shellcheck source=/dev/null
-. "${0%/*}/image-hook.sh" "$IMAGE_RUNNER_HOOK_JOB_STARTED"
+. /opt/runnerctl/image-hook.sh "$IMAGE_RUNNER_HOOK_JOB_STARTED"

@@ -4,7 +4,7 @@ from __future__ import annotations
 import os
 from glob import glob
 
-from host import STATE, libc, number, read, say, write
+from host import STATE, number, read, say, write
 
 CGROUPS = "/sys/fs/cgroup/"
 RUNNER = CGROUPS + "runnerctl.slice/runnerctl-runner.service/"
@@ -39,28 +39,8 @@ def confine() -> None:
             return
 
 
-# The runner signals a step's first process, which is usually a shell that passes nothing on. This signals the rest,
-# containers included. It spares that shell, since the runner kills all that is left of a step once its shell is gone.
-# The job is frozen meanwhile, or a trainer could see its worker die, and exit before it is itself told to save.
-def terminate() -> None:
-    write(JOB + "cgroup.freeze", "1")
-    for group in glob(JOB + "*/cgroup.procs"):
-        for pid in read(group).split():
-            if str(number(f"/proc/{pid}/status", "PPid")) not in runner_pids:
-                libc.kill(int(pid), 15)
-    write(JOB + "cgroup.freeze", "0")
-
-
 def kill() -> None:
     write(JOB + "cgroup.kill", "1")
-
-
-# only with stall
-# Pulls and builds are the job's work too, although Docker's daemons do them.
-def cpu_seconds() -> float:
-    groups = "runnerctl.slice", "system.slice/docker.service", "system.slice/containerd.service"
-    return sum(number(f"{CGROUPS}{group}/cpu.stat", "usage_usec") for group in groups) / 1e6
-# end only
 
 
 def free_mib(path: str) -> int:
@@ -79,17 +59,11 @@ class Shortages:
             if not self.disk_full:
                 say("disk-full")
             if not was_full:
-                advice = "Raise disk-size."
-                # only with scratch
-                if free_mib("/"):
-                    advice = "Choose an instance-type with larger local disks."
-                # end only
+                advice = "Choose an instance-type with larger local disks." if free_mib("/") else "Raise disk-size."
                 note("The machine ran out of disk space. " + advice)
             self.disk_full = True
-        # only with scratch
-        # The ballast is on the local disks, where it is of no use to a full root disk.
+        # The ballast may be on the local disks, where it is of no use to a full root disk.
         if self.full_now and not free_mib(WORK):
-            # end only
             for piece in glob(WORK + ".runnerctl-ballast-*")[:1]:
                 os.remove(piece)
         kills = number("/proc/vmstat", "oom_kill")

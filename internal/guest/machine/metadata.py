@@ -28,10 +28,8 @@ def refresh(facts: Facts) -> None:
     if not facts.spot and request("GET", "meta-data/spot/instance-action", token):
         facts.spot = True
         say("spot-notice")
-    # only with hold
-    if not facts.address:
+    if facts.hold_on_failure and not facts.address:
         facts.address = " --region ".join(request("GET", "meta-data/" + path, token) for path in ("instance-id", "placement/region"))
-    # end only
     for tag in "deadline", "hold-until", "drain", "claimed":
         text = request("GET", "meta-data/tags/instance/runnerctl:" + tag, token).strip()
         # Every machine has a deadline tag. Without it, tags are off, and a missing hold means nothing.

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 class Facts:
     deadline = hold_until = drain = claimed = 0.0
-    boot_timeout = idle_timeout = stop_notice = stall_timeout = 0.0
+    boot_timeout = idle_timeout = stop_notice = stall_timeout = hold_on_failure = 0.0
     # When the guard first started, last saw a job, and last saw that job use a CPU or GPU.
     started = last_worked = last_busy = 0.0
-    online = working = boot_failed = runner_gone = spot = shutdown = resume = False
+    online = working = boot_failed = runner_gone = spot = shutdown = resume = failed = False
+    gpus = 0
     stage = ""
-    # only with hold
-    hold_on_failure = 0.0
-    failed = False
     # What `runnerctl shell` needs to find this machine.
     address = ""
-    # end only
 
 
 # The first rule that matches gives the reason and its detail. None keeps the machine.
@@ -26,15 +23,11 @@ def verdict(f: Facts, now: float) -> tuple[str, str] | None:
     if now < f.hold_until:
         return None
     if f.working:
-        # only with stall
         if f.stall_timeout and now - f.last_busy >= f.stall_timeout:
             return "stall", f"the job used no CPU or GPU for {f.stall_timeout:.0f}s"
-        # end only
         return None
-    # only with hold
     if f.failed and now - f.last_worked < f.hold_on_failure and not f.drain and not f.spot:
         return None
-    # end only
     if f.boot_failed:
         return "bad-gpu" if f.stage == "gpu" else "boot-failed", f"stage {f.stage} failed"
     if f.runner_gone:

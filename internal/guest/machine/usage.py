@@ -1,16 +1,16 @@
-# Measures what a job uses of its machine, and says what follows from that. It changes nothing, so it is safe to run
-# anywhere. A figure that could not be read is NaN, for which no comparison holds, and so no advice is given.
+# Measures what a job uses of its machine, and says what follows from that. But for watch and say, it changes
+# nothing, so it is safe to run anywhere. A figure that could not be read is NaN, for which no comparison holds, and
+# so no advice is given.
 from __future__ import annotations
 
 import os
 import re
-import resource
 import subprocess
 import time
 from contextlib import suppress
 from math import nan
 
-from host import number, read
+from host import STATE, number, publish, read, say
 
 
 # Returns the ticks for which the CPUs have been busy, and all ticks. The fourth and fifth are idle and iowait.
@@ -21,12 +21,26 @@ def cpu_ticks() -> list[int]:
 
 # Of this thread, and of the programs that the process has run.
 def cpu_spent() -> float:
-    return time.thread_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    return time.thread_time() + sum(os.times()[2:4])
 
 
 # Its attributes are plain data, so that a guard which is restarted can carry on with them.
 class Usage:
     worker = ""
+
+    # A job is known by its worker, since one job can follow another with no gap between them.
+    def watch(self, gpus: int, folder: str) -> None:
+        worker = read(STATE + "hooks/worker")
+        if worker != self.worker:
+            self.say()
+            self.begin(worker, gpus)
+        if worker:
+            self.sample_system(folder)
+            publish("usage", "\n".join(f"{worker} {line}" for line in self.report()))
+
+    def say(self) -> None:
+        if self.worker:
+            say("usage " + self.report()[0])
 
     def begin(self, worker: str, gpus: int) -> None:
         self.started = self.due = time.monotonic()

@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"mime"
 	"net/http"
+	"path"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -73,7 +75,7 @@ func (s *S3) Create(ctx context.Context, key string, data []byte) error {
 	_, err := inRegion(s, func(region func(*s3.Options)) (*s3.PutObjectOutput, error) {
 		return s.client.Load().PutObject(ctx, &s3.PutObjectInput{
 			Bucket: &s.bucket, Key: new(s.prefix + key), Body: bytes.NewReader(data),
-			ContentType: new("application/json"), IfNoneMatch: new("*"),
+			ContentType: new(cmp.Or(mime.TypeByExtension(path.Ext(key)), "application/octet-stream")), IfNoneMatch: new("*"),
 		}, region)
 	})
 	if awserr.Status(err) == http.StatusPreconditionFailed {

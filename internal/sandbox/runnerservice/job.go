@@ -16,9 +16,10 @@ const FixEmbeddedIssues = "RunService.FixEmbeddedIssues"
 
 // A Job is what a workflow file says that a job does. Its values may hold ${{ expressions }}.
 type Job struct {
-	Steps   []Step            `yaml:"steps"`
-	Env     map[string]string `yaml:"env"`
-	Outputs map[string]string `yaml:"outputs"`
+	Steps     []Step            `yaml:"steps"`
+	Env       map[string]string `yaml:"env"`
+	Outputs   map[string]string `yaml:"outputs"`
+	Container map[string]string `yaml:"container"` // its image and options
 	// Variables are the server's switches, such as FixEmbeddedIssues.
 	Variables map[string]string `yaml:"-"`
 }
@@ -52,6 +53,7 @@ type jobJSON struct {
 	Contexts    contextsJSON            `json:"contextData"`
 	Env         []*templateJSON         `json:"environmentVariables,omitempty"`
 	Outputs     *templateJSON           `json:"jobOutputs,omitempty"`
+	Container   *templateJSON           `json:"jobContainer,omitempty"`
 	Steps       []stepJSON              `json:"steps"`
 }
 
@@ -125,6 +127,7 @@ func (s *Service) renderJob(a *assignment, job Job) jobJSON {
 		Resources: resourcesJSON{[]endpointJSON{connection}},
 		Contexts:  contextsJSON{GitHub: s.githubContext(a.job), Strategy: dictionary(), Needs: dictionary()},
 		Outputs:   mapping(job.Outputs),
+		Container: mapping(job.Container),
 	}
 	if env := mapping(job.Env); env != nil {
 		out.Env = []*templateJSON{env}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // call is a request in path style. Its signature names the region, and is not verified.
@@ -18,6 +19,7 @@ type call struct {
 	region, bucket, key string
 	query               url.Values
 	createOnly          bool
+	expired             bool // it is presigned, and its time is over
 	body                []byte
 }
 
@@ -25,6 +27,11 @@ func parse(r *http.Request, body []byte) call {
 	c := call{op: Op(r.Method), query: r.URL.Query(), createOnly: r.Header.Get("If-None-Match") == "*", body: body}
 	c.bucket, c.key, _ = strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	_, credential, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
+	if c.query.Has("X-Amz-Signature") {
+		signed, _ := time.Parse("20060102T150405Z", c.query.Get("X-Amz-Date"))
+		seconds, _ := strconv.Atoi(c.query.Get("X-Amz-Expires"))
+		credential, c.expired = c.query.Get("X-Amz-Credential"), time.Since(signed) > time.Duration(seconds)*time.Second
+	}
 	if scope := strings.Split(credential, "/"); len(scope) > 4 {
 		c.region = scope[2]
 	}
@@ -71,7 +78,7 @@ func (b *Bucket) answer(c call, faultStatus int) reply {
 		moved := failure(http.StatusMovedPermanently, "PermanentRedirect", "The bucket you are attempting to access must be addressed using the specified endpoint.")
 		moved.region = b.opts.Region
 		return moved
-	case faultStatus == http.StatusForbidden, c.region == "", !slices.Contains([]Op{Put, Get, List}, c.op):
+	case faultStatus == http.StatusForbidden, c.region == "", c.expired, !slices.Contains([]Op{Put, Get, List}, c.op):
 		return failure(http.StatusForbidden, "AccessDenied", fmt.Sprintf("User: arn:aws:sts::123456789012:assumed-role/runnerctl/session is not authorized "+
 			`to perform: %s on resource: "arn:aws:s3:::%s/%s" because no identity-based policy allows the %[1]s action`, c.op, c.bucket, c.key))
 	case faultStatus == http.StatusConflict:

@@ -1,11 +1,13 @@
-# Checks the guard's parts that need no machine of their own. It runs in a
-# guest, in /opt/runnerctl, so it sees them as they were shipped.
+# checks.py DIR checks the guard's parts that change nothing, in a folder of shipped programs.
 import os
+import sys
 import tempfile
 import unittest
 from pathlib import Path
 
+sys.path.insert(0, sys.argv[1])
 import gpu
+import stall
 from host import redact
 from rules import Facts, stop_word, verdict
 
@@ -88,7 +90,7 @@ class GPUs(unittest.TestCase):
 
     def test_a_gpu_that_was_not_counted_can_still_be_busy(self) -> None:
         self.answering("echo 'GPU-a, 15360, 7'")
-        self.assertFalse(gpu.quiet(0))
+        self.assertFalse(stall.gpus_are_quiet(0))
 
     def test_only_a_whole_answer_counts(self) -> None:
         self.assertEqual(self.answering("echo 'GPU-a, 15360, 7'; echo 'GPU-b, 81559, [N/A]'"), ["7", "[N/A]"])
@@ -97,8 +99,8 @@ class GPUs(unittest.TestCase):
         self.assertEqual(self.answering("echo 'GPU-a, 15360, 0'; exit 15"), [])
         self.assertEqual(self.answering("exec /bin/sleep 600", timeout=1), [])
         self.assertEqual(self.answering(""), [])
-        self.assertFalse(gpu.quiet(1))
-        self.assertTrue(gpu.quiet(0))
+        self.assertFalse(stall.gpus_are_quiet(1))
+        self.assertTrue(stall.gpus_are_quiet(0))
 
 
 unittest.main(argv=["checks"])

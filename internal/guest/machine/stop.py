@@ -40,7 +40,7 @@ def plan(processes: dict[str, Process], told: set[str], was_held: set[str]) -> t
         shell = process.name in SHELLS
         catches = process.catches and process.name not in WRAPPERS
         first = pid in told and process.catches or catches and not (pid in was_held or launches(pid) or shell and process.catches_all)
-        below = (shell or not first) and sum(visit(child) for child in children(pid))
+        below = (shell or not first) and max([0] + [visit(child) for child in children(pid)])
         (held if below and not first else savers if first or catches else rest).add(pid)
         return first or catches or below
 

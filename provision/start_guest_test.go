@@ -130,6 +130,8 @@ func TestStartSaysWhenUsageGivesWayToTheScript(t *testing.T) {
 			for range lines {
 				r.opts.Guest.PreRunnerScript += "#" + rand.Text() + "\n"
 			}
+			Check(t.Context(), r.opts)
+			wantSame(t, "doctor's note", r.said(Note, "may get no usage figures"), lines > 0)
 			sent := strings.Contains(sandboxtest.UserData(t, r.launch()), "usage.py")
 			wantSame(t, "usage is sent", sent, lines == 0)
 			wantSame(t, "the note", r.said(Note, "no usage figures"), !sent)

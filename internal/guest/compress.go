@@ -7,13 +7,18 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"strings"
 
 	"github.com/andybalholm/brotli/flate"
 	"github.com/andybalholm/brotli/matchfinder"
 )
 
-// nearMiss is how far over the limit user data can be, and still be worth compressing again.
-const nearMiss = 1500
+const (
+	// nearMiss is how far over the limit user data can be, and still be worth compressing again.
+	nearMiss = 1500
+	// longestTightText keeps the second try under a second. Only text that repeats itself without end is longer, and so near.
+	longestTightText = 100 << 10
+)
 
 // compress gzips the parts. Each gets a deflate block, and so a code table, of its own: base64 and program text both
 // do badly with the other's. Writes to a buffer cannot fail.
@@ -25,7 +30,7 @@ func compress(parts ...string) []byte {
 		_ = w.Flush()
 	}
 	_ = w.Close()
-	if over := b.Len() - maxUserData; over <= 0 || over > nearMiss {
+	if over := b.Len() - maxUserData; over <= 0 || over > nearMiss || len(strings.Join(parts, "")) > longestTightText {
 		return b.Bytes()
 	}
 	return compressTightly(parts)

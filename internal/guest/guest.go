@@ -45,7 +45,8 @@ func (e *TooLargeError) Error() string {
 	if e.Bundled {
 		return text + ": shorten the labels, --pull and the proxy settings"
 	}
-	return text + ": pass --ledger s3://BUCKET/PREFIX, whose bucket then carries a pre-runner script of up to 1 MiB, or shorten the script"
+	return text + ": pass --ledger s3://BUCKET/PREFIX, whose bucket then carries the boot and a pre-runner script of up to 1 MiB. " +
+		"Without one, --pre-runner-script, --scratch, --pull and --hold-on-failure share the room"
 }
 
 // Render returns a machine's user data. Where that would be over EC2's limit, the bundle goes to upload. If upload is

@@ -15,6 +15,9 @@ import (
 // It returns the placements that are left, or all if none is, and every problem that it found.
 func (l *Launcher) Check(ctx context.Context, req Request, planner Planner) ([]Placement, []error) {
 	p, problems := l.plan(ctx, req, planner)
+	if p.usageMayNotFit != nil {
+		req.Log.Note("jobs may get no usage figures, since with them %v", p.usageMayNotFit)
+	}
 	refused, errs := new(unavailablePlacements), make([]error, len(req.Regions))
 	pace.Each(len(errs), func(i int) { errs[i] = l.dryRun(ctx, p, planner, req.Regions[i], refused) })
 	problems = append(problems, errs...)

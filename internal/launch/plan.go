@@ -43,6 +43,9 @@ type plan struct {
 	startJob   int64
 	inMatrix   bool
 	pool       *PoolLaunch // nil except in a Series
+
+	// usageMayNotFit is why the usage figures would give way to the largest registration, if they would.
+	usageMayNotFit error
 }
 
 type planReader interface {
@@ -76,7 +79,9 @@ func (l *Launcher) plan(ctx context.Context, req Request, planner Planner) (plan
 	}
 	p.candidates = l.unavailable.moveLast(candidates)
 	p.warnOfTimeouts()
-	return p, Problems(append(problems, cmp.Or(accessErr, groupErr), p.checkSwap(), p.checkUserData(l.fleet.Now()))...)
+	largest, userDataErr := p.checkUserData(l.fleet.Now())
+	p.usageMayNotFit = largest.UsageLeftOut
+	return p, Problems(append(problems, cmp.Or(accessErr, groupErr), p.checkSwap(), userDataErr)...)
 }
 
 func nonce() string { return strings.ToLower(rand.Text()[:10]) }

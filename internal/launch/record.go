@@ -66,17 +66,17 @@ func (p plan) userData(ctx context.Context, c Candidate, reg *registration, r cl
 	data, err := guest.Render(p.guestConfig(c, reg, r), upload)
 	switch {
 	case err != nil && uploadErr != nil:
-		return nil, blameAccess(fmt.Errorf("the boot does not fit in the user data, and %w", err))
+		return nil, blameAccess(fmt.Errorf("the boot, with its options and --pre-runner-script, does not fit in the user data, and needs the bucket: %w", err))
 	case err != nil:
 		return nil, &InputError{err}
 	case data.UsageLeftOut != nil:
-		p.req.Log.Note("jobs get no usage figures, since with them %v", data.UsageLeftOut)
+		p.req.Log.Note("jobs get no usage figures, which do not fit: %v", data.UsageLeftOut)
 	}
 	return data.Gzipped, nil
 }
 
 // checkUserData renders the user data around placeholders for the registration and the bundle's address.
-func (p plan) checkUserData(now time.Time) error {
+func (p plan) checkUserData(now time.Time) (guest.UserData, error) {
 	c := Candidate{Kind: cloud.InstanceType{Arch: cloud.X86}, BootTimeout: cloud.DefaultBootTimeout}
 	if len(p.candidates) > 0 {
 		c = p.candidates[0]
@@ -86,12 +86,11 @@ func (p plan) checkUserData(now time.Time) error {
 		upload = func([]byte) (string, error) { return noise(1, longestPresignedURL), nil }
 	}
 	reg := p.largestRegistration(c.Kind.Arch, now)
-	config := p.guestConfig(c, reg, p.record(c, reg, now))
-	config.NoUsage = true // they give way, and so refuse no launch
-	if _, err := guest.Render(config, upload); err != nil {
-		return &InputError{err}
+	data, err := guest.Render(p.guestConfig(c, reg, p.record(c, reg, now)), upload)
+	if err != nil {
+		return data, &InputError{err}
 	}
-	return nil
+	return data, nil
 }
 
 func (p plan) guestConfig(c Candidate, reg *registration, r cloud.Record) guest.Config {

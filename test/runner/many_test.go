@@ -17,10 +17,10 @@ var (
 	registrationSettings = regexp.MustCompile(`(?m)^(REGISTER_[A-Z]+|RUNNER_NAME)='.*'$`)
 )
 
-// registerAndListen runs config.sh with the arguments that boot.sh has for it, and the settings in the user data.
+// registerAndListen runs config.sh with the arguments that register.sh has for it, and the settings in the user data.
 func (m *machine) registerAndListen() {
 	settings := strings.Join(registrationSettings.FindAllString(sandboxtest.UserData(m.T, m.instance), -1), "\n")
-	arguments := configArguments.FindString(m.read(guestFile("boot.sh")))
+	arguments := configArguments.FindString(m.read(guestFile("register.sh")))
 	m.check(m.command("bash", "-euc", settings+"\nACTIONS_RUNNER_INPUT_TOKEN=$REGISTER_TOKEN ./config.sh "+arguments).Run())
 	m.listen()
 }

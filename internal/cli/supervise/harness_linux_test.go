@@ -33,6 +33,8 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	case len(os.Args) > 2 && os.Args[1] == "train":
 		train(os.Args[2])
+	case len(os.Args) > 1 && os.Args[1] == "sweep":
+		sweep()
 	case len(os.Args) > 2 && os.Args[1] == "supervise":
 		var s scenario
 		check(json.Unmarshal([]byte(os.Args[2]), &s))

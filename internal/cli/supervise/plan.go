@@ -87,6 +87,11 @@ func (p *plan) launches(id int) bool {
 	return slices.ContainsFunc(p.children[id], func(child int) bool { return p.processes[child].rank && !p.processes[id].rank || p.launches(child) })
 }
 
+// hasRanks reports whether the process is the parent of a rank.
+func (p *plan) hasRanks(id int) bool {
+	return slices.ContainsFunc(p.children[id], func(child int) bool { return p.processes[child].rank })
+}
+
 // spare takes out of the rest the readers, or the writers, of a process's pipes, and so on along the pipeline.
 func (p *plan) spare(id, end int) {
 	isOtherEnd := func(other int) bool {

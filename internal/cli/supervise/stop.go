@@ -59,7 +59,7 @@ func (s *stop) advance(members []process) {
 	s.wasHeld = plan.held
 	for _, p := range known {
 		if slices.Contains(plan.held, p.pid) && s.held[p.identity] == nil {
-			s.held[p.identity] = p.hold()
+			s.held[p.identity] = p.hold(plan.hasRanks(p.pid))
 		}
 	}
 	for _, p := range known {
@@ -111,9 +111,10 @@ type hold struct {
 	traced bool
 }
 
-// hold prefers to stop the main thread alone, since another thread of torchrun's serves its ranks while they save.
-func (p process) hold() *hold {
-	h := &hold{p, p.stopMainThread()}
+// hold stops only the main thread of a launcher, since another of torchrun's serves its ranks while they save.
+// Any other program is suspended whole, or its other threads would go on to their next commands.
+func (p process) hold(isLauncher bool) *hold {
+	h := &hold{p, isLauncher && p.stopMainThread()}
 	if !h.traced {
 		_ = p.signal(unix.SIGSTOP) // It may be another user's.
 	}

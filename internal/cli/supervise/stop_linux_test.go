@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -31,6 +32,19 @@ func train(signalName string) {
 	os.Exit(0)
 }
 
+// sweep runs a trainer from another thread than its main one, as a thread pool does, and does not catch the signal.
+func sweep() {
+	runtime.LockOSThread()
+	signal.Ignore(unix.SIGTERM)
+	go func() {
+		trainer := exec.Command(os.Args[0], "train", "SIGTERM")
+		trainer.Stdout = os.Stdout
+		check(trainer.Run())
+		fmt.Println("published")
+	}()
+	time.Sleep(2 * time.Minute)
+}
+
 func TestAStopLetsATrainerSaveAndItsScriptGoesNoFurther(t *testing.T) {
 	const trainer = `"$SELF" train SIGTERM`
 	bash := func(script string) string { return "exec bash -c '" + script + "'" }
@@ -40,6 +54,7 @@ func TestAStopLetsATrainerSaveAndItsScriptGoesNoFurther(t *testing.T) {
 	}{
 		"by itself":                       {script: "exec " + trainer},
 		"before another command":          {script: trainer + " && echo published"},
+		"under a thread pool":             {script: `exec "$SELF" sweep`},
 		"in a loop":                       {script: "while :; do " + trainer + "; echo published; done"},
 		"in the background":               {script: trainer + " & wait; echo published"},
 		"before a slow reader":            {script: trainer + ` | { cat; sleep 0.5; echo read; }; echo published`, then: "read"},

@@ -55,9 +55,13 @@ def stop_job(grace: float) -> None:
         tell, held = plan(processes, told, held)
         for pid in held:
             hold(pid)
+            # Unless it is a launcher, its other threads must not go on to their next commands either.
+            if not any(process.rank and process.parent == pid for process in processes.values()):
+                libc.kill(int(pid), 19)
         for pid in tell:
             # PTRACE_DETACH succeeds for one that was held. If that ignores the signal, it must still not go on.
             libc.kill(int(pid), 15 if libc.ptrace(17, int(pid), None, None) or processes[pid].catches else 9)
+            libc.kill(int(pid), 18)
         write(JOB + "cgroup.freeze", "0")
         time.sleep(0.2)
         # One that has ended has no memory, even before its parent has noticed.

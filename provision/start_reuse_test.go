@@ -138,11 +138,11 @@ func TestAClaimNamesItsOwnerAndOutlastsTheHandover(t *testing.T) {
 	})
 }
 
-func TestUnderAnOlderPolicyAMachineIsReusedWithoutAnOwner(t *testing.T) {
+func TestAMachineThatMayNotBeClaimedIsNotReused(t *testing.T) {
 	inSandbox(t, func(t *testing.T, r *rig) {
 		m := r.idleMachine()
 		r.DenyBy("", sandbox.Match{TagKey: cloud.TagClaimedBy})
-		wantSame(t, "reused, and claimed", []bool{r.launch() == m, m.Tag(cloud.TagClaimed) != ""}, []bool{true, true})
+		wantSame(t, "reused, and claimed", []bool{r.launch() == m, m.Tag(cloud.TagClaimed) != ""}, []bool{false, false})
 		r.wantSaid(Note, "apply terraform/setup again")
 	})
 }

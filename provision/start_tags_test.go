@@ -37,34 +37,10 @@ func TestTagsReachTheNetworkInterfaceAndTheSpotRequest(t *testing.T) {
 	}
 }
 
-func TestAPolicyThatDeniesThoseTagsCostsOnlyANote(t *testing.T) {
-	for _, engine := range []Engine{EC2, Terraform} {
-		inSandbox(t, func(t *testing.T, r *rig) {
-			r.withTags(engine)
-			r.DenyLaunch(sandbox.Denial{Action: "ec2:CreateTags", Resource: "network-interface"})
-			r.Deny("ec2:CreateTags")
-			r.Refuse(sandbox.Refusal{Zone: "us-east-1a"})
-			wantSame(t, "tags", teamTags(r.launch()), [4]string{"ml", "ml", "", ""})
-			r.wantSaid(Note, "apply terraform/setup again")
-			denied := 0
-			for _, call := range r.Calls() {
-				if call.Code == "UnauthorizedOperation" {
-					denied++
-				}
-			}
-			wantSame(t, "denied calls", denied, 1)
-		})
-	}
-}
-
-func TestAnotherDenialIsNotBlamedOnThoseTags(t *testing.T) {
-	for resource, calls := range map[string]int{"instance": 1, "spot-instances-request": 2} {
-		inSandbox(t, func(t *testing.T, r *rig) {
-			r.withTags(EC2)
-			r.DenyLaunch(sandbox.Denial{By: bySCP, Resource: resource})
-			_, _ = r.fail("service control policy")
-			wantSame(t, "launch calls", r.Calls().Count(runInstances), calls)
-			wantSame(t, "noted", r.said(Note, "terraform/setup again"), false)
-		})
-	}
+func TestAPolicyThatDeniesThoseTagsIsToBeAppliedAgain(t *testing.T) {
+	inSandbox(t, func(t *testing.T, r *rig) {
+		r.withTags(EC2)
+		r.DenyLaunch(sandbox.Denial{Action: "ec2:CreateTags", Resource: "network-interface"})
+		_, _ = r.fail("ec2:CreateTags", "apply terraform/setup again")
+	})
 }

@@ -85,9 +85,6 @@ func (u userDataMatcher) match(ctx context.Context, f *fleet) {
 	allRead := !slices.ContainsFunc(errs, func(err error) bool { return err != nil })
 	for i, m := range nameless {
 		switch err := errs[i]; {
-		case cloud.IsDenied(err):
-			u.report.note("adopted machines were matched by name only, since AWS denied ec2:DescribeInstanceAttribute. " +
-				"To match those of machulav/ec2-github-runner by their user data, apply terraform/setup again")
 		case err != nil && m.Retired():
 			// Its runner is removed, so only its label could show a job that still runs on it.
 			m.decision, m.refusal, m.err = keep(Unknown), firstSentence(err), err

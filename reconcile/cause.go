@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/annotation"
 	"github.com/runnerctl/runnerctl/internal/console"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/retry"
@@ -55,7 +54,7 @@ const deadlineNear = 30 * time.Minute
 // diagnose weighs EC2, the console and the last job's annotations. Whoever
 // ended the machine on purpose comes first; then the deepest fault, since a
 // panic or a full disk also looks like a reboot or a silent runner.
-func diagnose(s snapshot, log console.Log, annotated annotation.Signs) Cause {
+func diagnose(s snapshot, log console.Log, annotated runner.Signs) Cause {
 	m := s.Machine
 	cancelled := s.LastAttempt.Conclusion == runner.Cancelled
 	if s.Last != nil {

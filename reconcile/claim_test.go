@@ -1,7 +1,6 @@
 package reconcile_test
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/runnerctl/runnerctl/internal/sandbox"
@@ -33,5 +32,5 @@ func TestARoleThatMayNotRenewAClaimIsToldWhatToDo(t *testing.T) {
 	m, run := s.machine(spec{})
 	run.AddJob(sandbox.JobSpec{Labels: []string{labelOf(m)}})
 	s.Deny("ec2:CreateTags")
-	s.says(strings.Join(s.pass().Notes, "\n"), "runnerctl:claimed", "terraform/setup")
+	s.failingPass("apply terraform/setup again")
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/annotation"
 	"github.com/runnerctl/runnerctl/internal/console"
 	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/internal/pace"
@@ -81,13 +80,13 @@ func (p *postmortem) cause(ctx context.Context, s snapshot, consoleText string) 
 	return diagnose(s, console.Parse(consoleText), annotated), err
 }
 
-func (p *postmortem) annotationsOf(ctx context.Context, job *runner.Job) (annotation.Signs, error) {
+func (p *postmortem) annotationsOf(ctx context.Context, job *runner.Job) (runner.Signs, error) {
 	if job == nil || job.Conclusion != runner.Failure && job.Conclusion != runner.Cancelled {
-		return annotation.Signs{}, nil
+		return runner.Signs{}, nil
 	}
 	run, _, ok := runner.ParseRunURL(job.URL)
 	if !ok {
-		return annotation.Signs{}, nil
+		return runner.Signs{}, nil
 	}
 	annotated, err := p.github.Annotations(ctx, run.Repo, *job)
 	if runner.IsDenied(err) {
@@ -105,7 +104,7 @@ func (p *postmortem) causeInWords(ctx context.Context, m *cloud.Machine) string 
 	p.report.noteError(err)
 	// Its job is not read, so nothing shows whether that got over a lack of memory or disk.
 	log := console.Parse(text)
-	cause := diagnose(snapshotOf(m, nil), console.Log{Reason: log.Reason, Panic: log.Panic}, annotation.Signs{})
+	cause := diagnose(snapshotOf(m, nil), console.Log{Reason: log.Reason, Panic: log.Panic}, runner.Signs{})
 	if cause == "" {
 		return ""
 	}

@@ -49,14 +49,7 @@ func (r recorder) renewClaims(ctx context.Context) {
 		return m.reason == Awaited && !m.Adopted() && m.Machine.Pool == "" && m.Machine.Drain.IsZero() &&
 			r.fleet.now().Sub(m.Machine.Claimed) >= min(claimGap, m.Machine.IdleTimeout/4)
 	})
-	failures := r.cloud.RestartIdleTimeout(ctx, machinesOf(awaited))
-	for id, err := range failures {
-		if cloud.IsDenied(err) {
-			r.report.note("a machine whose job still waits may end as idle: this role may not write the tag " + cloud.TagClaimed + ". Apply terraform/setup again")
-			delete(failures, id)
-		}
-	}
-	noteFailures(awaited, failures)
+	noteFailures(awaited, r.cloud.RestartIdleTimeout(ctx, machinesOf(awaited)))
 }
 
 // addSchedules gives a schedule to each kept machine whose launch did not get as far.

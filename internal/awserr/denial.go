@@ -111,5 +111,5 @@ func (d Denial) fix() string {
 		return "Allow iam:PassRole on that role to this identity. In terraform/setup, list the role of an --instance-profile " +
 			"in instance_role_arns, and give --scheduler-role the role that it outputs."
 	}
-	return "Allow " + d.Action + " to this identity; docs/setup.md has the policy."
+	return "Allow " + d.Action + " to this identity. After an upgrade, apply terraform/setup again; docs/setup.md has the policy."
 }

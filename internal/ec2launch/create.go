@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/launch"
@@ -17,8 +16,6 @@ type Creator struct {
 	engine *Engine
 	opts   Settings
 	log    *launch.Log
-
-	attachmentsDenied atomic.Bool
 }
 
 // Ready implements launch.Creator.
@@ -41,10 +38,7 @@ func (cr *Creator) Create(ctx context.Context, c launch.Candidate, r cloud.Recor
 	if backend, _ := cr.engine.wait(); backend != nil {
 		id, err = backend.Launch(ctx, cr.spec(c, r, userData))
 	} else {
-		err = cr.withAttachmentTags(cr.spec(c, r, userData), func(spec cloud.Spec) (err error) {
-			id, err = cr.aws.Launch(ctx, spec)
-			return err
-		})
+		id, err = cr.aws.Launch(ctx, cr.spec(c, r, userData))
 	}
 	if id != "" {
 		return id, err
@@ -55,7 +49,7 @@ func (cr *Creator) Create(ctx context.Context, c launch.Candidate, r cloud.Recor
 // DryRun implements launch.Planner.
 func (p *Planner) DryRun(ctx context.Context, c launch.Candidate, r cloud.Record) error {
 	cr := p.creator
-	return cr.classify(c, cr.withAttachmentTags(cr.spec(c, r, nil), func(spec cloud.Spec) error { return cr.aws.CheckLaunch(ctx, spec) }))
+	return cr.classify(c, cr.aws.CheckLaunch(ctx, cr.spec(c, r, nil)))
 }
 
 // Complete implements launch.Creator.
@@ -87,6 +81,7 @@ func (cr *Creator) spec(c launch.Candidate, r cloud.Record, userData []byte) clo
 		MetadataTags:        unreadableTagKey(cr.opts.Tags) == "",
 		UserData:            userData,
 		Tags:                tags,
+		TagAttachments:      len(cr.opts.Tags) > 0,
 	}
 }
 

@@ -67,7 +67,7 @@ func isAnothersClaim(r *evidence.Reading, by Caller) bool {
 	case by.Run.ID == 0:
 		return true
 	case r.Machine.Claim.Nonce == "":
-		// An older release or IAM policy records no claimer. Assume that the launching run did not make the claim.
+		// A claim that a pass or a waiting start has renewed names no claimer. Assume that the launching run did not make the claim.
 		return r.Shared() && by.Run == r.Run
 	}
 	return by.Run != r.Claimer()

@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/runnerctl/runnerctl/internal/annotation"
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -31,7 +30,7 @@ type GitHub interface {
 	FinishedRuns(context.Context, runner.Scope) ([]runner.FinishedRun, error)
 	Run(context.Context, runner.RunRef) (runner.Run, error)
 	Jobs(context.Context, runner.RunRef) ([]runner.Job, error)
-	Annotations(ctx context.Context, repo runner.Scope, job runner.Job) (annotation.Signs, error)
+	Annotations(ctx context.Context, repo runner.Scope, job runner.Job) (runner.Signs, error)
 }
 
 // Observer asks GitHub each question once, and remembers the answer or the failure.

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/annotation"
 	"github.com/runnerctl/runnerctl/internal/console"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/pace"
@@ -23,7 +22,7 @@ const historyTimeout = 15 * time.Second
 
 type jobReader interface {
 	Jobs(context.Context, runner.RunRef) ([]runner.Job, error)
-	Annotations(context.Context, runner.Scope, runner.Job) (annotation.Signs, error)
+	Annotations(context.Context, runner.Scope, runner.Job) (runner.Signs, error)
 }
 
 // jobsOfRun returns the jobs of the calling run in all its attempts.

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -51,7 +50,7 @@ type plan struct {
 type planReader interface {
 	Download(ctx context.Context, scope runner.Scope, arch string) (runner.Download, error)
 	GroupFor(ctx context.Context, org runner.Scope, name string, run runner.RunRef) (runner.Group, runner.Admission, error)
-	Cause(context.Context, runner.Scope, runner.Job) (runner.Cause, error)
+	Annotations(context.Context, runner.Scope, runner.Job) (runner.Signs, error)
 }
 
 // plan asks GitHub and the cloud at once, and returns all that is wrong.
@@ -113,8 +112,8 @@ func warnOfUnreadableAnnotations(ctx context.Context, github planReader, req Req
 	ctx, cancel := context.WithTimeout(ctx, OptionalTimeout)
 	defer cancel()
 	job := append(jobs, runner.Job{})[0] // GitHub checks the permission first, so the id 0 serves too
-	if _, err := github.Cause(ctx, req.Workflow.Run.Repo, job); runner.IsDenied(err) && !errors.Is(err, runner.ErrNotFound) {
-		req.Log.Warn("--retries: this token cannot read the annotations of jobs. %s", evidence.WithoutAnnotations)
+	if _, err := github.Annotations(ctx, req.Workflow.Run.Repo, job); runner.IsDenied(err) && !errors.Is(err, runner.ErrNotFound) {
+		req.Log.Warn("--retries: this token cannot read the annotations of jobs. %s", runner.WithoutAnnotations)
 	}
 }
 

@@ -105,7 +105,7 @@ func (r reuser) isUnclaimed(reading *evidence.Reading) bool {
 func (r reuser) claim(ctx context.Context, machines []cloud.Machine) []cloud.Machine {
 	req := r.plan.req
 	claim := cloud.Claim{Nonce: nonce(), Run: req.Workflow.attemptURL(), StartJob: r.plan.startJob, Retries: req.Retries, OnOOM: req.OnOOM}
-	claimed, hasOwner := r.writeClaim(ctx, machines, claim)
+	claimed := r.writeClaim(ctx, machines, claim)
 	for _, err := range r.claims.ClearMark(ctx, claimed) {
 		req.Log.OptionalError(ctx, err) // the reconciler counts from the later of mark and claim
 	}
@@ -114,10 +114,10 @@ func (r reuser) claim(ctx context.Context, machines []cloud.Machine) []cloud.Mac
 	}
 	fresh, err := r.fleet.Find(ctx, req.Regions, idsOf(claimed))
 	req.Log.OptionalError(ctx, err)
-	return slices.DeleteFunc(fresh, func(m cloud.Machine) bool { return hasOwner && m.Claim.Nonce != claim.Nonce })
+	return slices.DeleteFunc(fresh, func(m cloud.Machine) bool { return m.Claim.Nonce != claim.Nonce })
 }
 
-func (r reuser) writeClaim(ctx context.Context, seen []cloud.Machine, claim cloud.Claim) (claimed []cloud.Machine, hasOwner bool) {
+func (r reuser) writeClaim(ctx context.Context, seen []cloud.Machine, claim cloud.Claim) []cloud.Machine {
 	log := r.plan.req.Log
 	writing, cancel := context.WithTimeout(ctx, claimWithin)
 	defer cancel()
@@ -129,13 +129,8 @@ func (r reuser) writeClaim(ctx context.Context, seen []cloud.Machine, claim clou
 		})
 	})
 	failures := r.claims.Claim(writing, machines, claim)
-	if hasOwner = !slices.ContainsFunc(machines, func(m cloud.Machine) bool { return cloud.IsDenied(failures[m.ID]) }); !hasOwner {
-		log.Note("this role may not record who reuses a machine, so two starts at once can take the same one, " +
-			"and --retries does not cover it: apply terraform/setup again")
-		failures = r.claims.RestartIdleTimeout(writing, machines)
-	}
 	return slices.DeleteFunc(machines, func(m cloud.Machine) bool {
 		log.OptionalError(ctx, failures[m.ID])
 		return failures[m.ID] != nil
-	}), hasOwner
+	})
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/annotation"
 	"github.com/runnerctl/runnerctl/internal/console"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/runner"
@@ -30,7 +29,7 @@ type Job struct {
 	// EndUnseen is set where only a ledger knows the machine, and EC2 forgot it before anybody saw how it ended.
 	EndUnseen bool
 
-	Annotated         annotation.Signs
+	Annotated         runner.Signs
 	AnnotationsDenied bool
 
 	Console       console.Log

@@ -39,7 +39,7 @@ func (s *scene) newMachine(instance *sandbox.Instance) *machine {
 			m.env = append(m.env, variable)
 		}
 	}
-	for _, script := range []string{"runner.sh", "job-started.sh", "job-completed.sh", "image-hook.sh"} {
+	for _, script := range []string{"runner.sh", "job-started.sh", "job-completed.sh", "image-hook.sh", "library-path.sh", "after-job-hold.sh", "after-job-usage.sh"} {
 		s.write(m.root+"/opt/runnerctl/"+script, s.read(guestFile(script)))
 	}
 	s.write(m.dir+"/_diag/runner.log", "")

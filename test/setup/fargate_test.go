@@ -72,7 +72,7 @@ func TestTheServeModuleRefusesMistakesBeforeItMakesAnything(t *testing.T) {
 
 // One apply makes three services: that of the docs, one with every option for the EC2 engine, and one for Terraform's.
 func TestServeWorksAsTheModuleRunsItAndItsRoleAllowsNoMore(t *testing.T) {
-	r := newRecorder(t, nil)
+	r := newRecorder(t)
 	pools := addPools(r)
 	forMachines := fmt.Sprintf("instance_role_arns = [%q]\nkms_key_arns = [%q]\n", instanceRole, diskKey)
 	m := newCaller(t, serveModule("full", forMachines+fmt.Sprintf(`

@@ -44,7 +44,7 @@ func s3Request(call lab.Call) request {
 
 // requestsOfLedger is what a machine's whole life asks of S3, with a budget.
 func requestsOfLedger(t *testing.T) []request {
-	r := newRecorder(t, nil)
+	r := newRecorder(t)
 	r.env = append(r.env, "RUNNERCTL_LEDGER="+ledgerAddress)
 	r.runnerctl("start", "--budget", "500")
 	id := r.Live()[0].ID

@@ -38,9 +38,9 @@ func TestTheRolesAllowWhatRunnerctlAsksAndNoMore(t *testing.T) {
 			adopt                = ["cml", "ec2-gha", %q]`, *vpc.Vpc.VpcId, instanceRole, diskKey, adoptedTag))
 		applied <- err
 	}()
-	toClean := cleaning(t, nil).recorded()
-	toAdopt := adopting(t, nil).recorded()
-	toLaunch := slices.Concat(launching(t, nil).recorded(), requestsOfLateTags(t), requestsOfTerraform(t))
+	toClean := cleaning(t).recorded()
+	toAdopt := adopting(t).recorded()
+	toLaunch := slices.Concat(launching(t).recorded(), requestsOfLateTags(t), requestsOfTerraform(t))
 	toRecord, toEnter := requestsOfLedger(t), requestsOfShell(t)
 	check(t, <-applied)
 	toLaunch = append(toLaunch, passRole(m.output("machine_role_arn"), "ec2"))

@@ -9,7 +9,9 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -37,12 +39,11 @@ type recorder struct {
 
 	mu       sync.Mutex
 	requests []request
-	denied   []request
 	output   strings.Builder // of all commands so far
 }
 
-func newRecorder(t *testing.T, enforced role) *recorder {
-	r := &recorder{World: sandbox.New(sandbox.Options{Boot: sandbox.BootAfter(0)}), t: t, role: enforced}
+func newRecorder(t *testing.T) *recorder {
+	r := &recorder{World: sandbox.New(sandbox.Options{Boot: sandbox.BootAfter(0)}), t: t}
 	check(t, r.Listen())
 	t.Cleanup(r.Close)
 	target, err := url.Parse(r.AWSURL())
@@ -78,7 +79,6 @@ func (r *recorder) authorize(call lab.Call, schedule string) (refused request, o
 	r.requests = append(r.requests, requests...)
 	for _, asked := range requests {
 		if r.role != nil && !r.role.allows(asked) {
-			r.denied = append(r.denied, asked)
 			return asked, false
 		}
 	}
@@ -123,8 +123,8 @@ func (r *recorder) wantEnded(want bool, machines ...*sandbox.Instance) {
 }
 
 // adopting has, for each tool, a machine to mark, one to clear and one to end.
-func adopting(t *testing.T, enforced role) *recorder {
-	r := newRecorder(t, enforced)
+func adopting(t *testing.T) *recorder {
+	r := newRecorder(t)
 	machines := map[string][]*sandbox.Instance{}
 	for _, state := range []struct {
 		name, mark string
@@ -149,7 +149,7 @@ func adopting(t *testing.T, enforced role) *recorder {
 	r.runnerctl("reconcile", "--adopt", "cml", "--adopt", "ec2-gha", "--adopt", adoptedTag)
 	r.wantEnded(false, slices.Concat(machines["a"], machines["b"])...)
 	r.wantEnded(true, machines["c"]...)
-	r.wantEnded(enforced == nil, stock)
+	r.wantEnded(true, stock)
 	return r
 }
 
@@ -174,8 +174,8 @@ func addLeaks(r *recorder) leaks {
 	return leaks{overdue, idle, []*sandbox.Instance{working, extended, awaited}}
 }
 
-func cleaning(t *testing.T, enforced role) *recorder {
-	r := newRecorder(t, enforced)
+func cleaning(t *testing.T) *recorder {
+	r := newRecorder(t)
 	fleet := addLeaks(r)
 	r.runnerctl("list", "--region", "all")
 	r.runnerctl("reconcile", "--min-cpu", "3", "--min-cpu-for", "1h")
@@ -186,8 +186,8 @@ func cleaning(t *testing.T, enforced role) *recorder {
 	return r
 }
 
-func launching(t *testing.T, enforced role) *recorder {
-	r := newRecorder(t, enforced)
+func launching(t *testing.T) *recorder {
+	r := newRecorder(t)
 	r.AddKeyPair(lab.Region, "laptop")
 	r.AddImage(sandbox.Image{Parameter: "/runnerctl/image"})
 	reservation := r.AddReservation(sandbox.Reservation{Count: 2})
@@ -220,7 +220,7 @@ func launching(t *testing.T, enforced role) *recorder {
 
 // requestsOfSchedules is what Scheduler asks when the schedules of a launch fire.
 func requestsOfSchedules(t *testing.T) []request {
-	r := newRecorder(t, nil)
+	r := newRecorder(t)
 	r.runnerctl("start")
 	var requests []request
 	for _, s := range r.Schedules() {
@@ -233,7 +233,7 @@ func requestsOfSchedules(t *testing.T) []request {
 
 // requestsOfLateTags is what start asks after Terraform has launched a spot machine with --tags.
 func requestsOfLateTags(t *testing.T) []request {
-	r := newRecorder(t, nil)
+	r := newRecorder(t)
 	r.runnerctl("start", "--market", "spot", "--tags", "team=ml")
 	lab.Setenv(t, r.env)
 	client, err := cloud.New(t.Context(), cloud.Options{})
@@ -274,7 +274,9 @@ func requestsOfTerraform(t *testing.T) []request {
 	callIAM(t, aws, url.Values{"Action": {"CreateInstanceProfile"}, "InstanceProfileName": {"trainer"}})
 	groups, err := aws.EC2(lab.Region).DescribeSecurityGroups(t.Context(), &ec2.DescribeSecurityGroupsInput{})
 	check(t, err)
-	engine, err := terraform.Open(t.Context(), terraform.Options{})
+	override := filepath.Join(t.TempDir(), "override.tf")
+	check(t, os.WriteFile(override, []byte(`resource "aws_instance" "runner" { placement_group = "training" }`), 0o600))
+	engine, err := terraform.Open(t.Context(), terraform.Options{Override: override})
 	check(t, err)
 	defer engine.Close()
 

@@ -125,6 +125,7 @@ func launchRequests(p url.Values) []request {
 	use("subnet", slices.Concat(p["SubnetId"], p["NetworkInterface.1.SubnetId"])...)
 	use("security-group", slices.Concat(list(p, "SecurityGroupId.%d"), list(p, "NetworkInterface.1.SecurityGroupId.%d"))...)
 	use("key-pair", p["KeyName"]...)
+	use("placement-group", p["Placement.GroupName"]...)
 	use("capacity-reservation", p["CapacityReservationSpecification.CapacityReservationTarget.CapacityReservationId"]...)
 	// An image and the snapshots behind it have no account in their ARNs.
 	requests = append(requests,

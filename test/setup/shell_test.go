@@ -29,7 +29,7 @@ func onTarget(action string, tags sandbox.Tags) request {
 
 // requestsOfShell is what shell asks, what doctor asks of Session Manager, and what AWS's plugin asks.
 func requestsOfShell(t *testing.T) []request {
-	r := newRecorder(t, nil)
+	r := newRecorder(t)
 	tools := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(tools, "session-manager-plugin"), []byte("#!/bin/sh\n"), 0o700))
 	r.env = append(r.env, "PATH="+tools)

@@ -41,9 +41,6 @@ func (s Step) Error(message string) { s.command("error", message) }
 // Warning puts a warning on the run's page.
 func (s Step) Warning(message string) { s.command("warning", message) }
 
-// Notice puts a notice on the run's page.
-func (s Step) Notice(message string) { s.command("notice", message) }
-
 var commandData = strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
 
 func (s Step) command(name, data string) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -79,11 +78,11 @@ func (o Options) repository(ctx context.Context) (permissions, cleanup []Check) 
 	// No run or job has the id 0. GitHub checks the permission first, and the
 	// repository is known to be readable, so a 404 means that the token has the permission.
 	cancelErr := o.GitHub.Cancel(ctx, runner.RunRef{Repo: o.Repo})
-	_, causeErr := o.GitHub.Cause(ctx, o.Repo, runner.Job{})
+	_, causeErr := o.GitHub.Annotations(ctx, o.Repo, runner.Job{})
 	return []Check{
 		OK.of(actionsReadCheck, "can see the runs and jobs of %s", o.Repo.Name()),
 		optional(actionsWriteCheck, cancelErr, o.Retries > 0, "--retries and --rescue", `Give the token or App "Actions: write".`),
-		optional(checksReadCheck, causeErr, false, "--retries and --on-oom, which ask why a job failed", evidence.WithoutAnnotations),
+		optional(checksReadCheck, causeErr, false, "--retries and --on-oom, which ask why a job failed", runner.WithoutAnnotations),
 	}, o.cleanup(ctx, workflows)
 }
 

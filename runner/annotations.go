@@ -1,16 +1,17 @@
-// Package annotation reads what the annotations of a job say about its end.
-//
-// They are the weakest evidence: some tokens cannot read them, the runner drops
-// all after a step's tenth, and a job can write its own. So they may decide that
-// job's retry, or lift the hold after its failure, and nothing else about a machine.
-package annotation
+package runner
 
 import (
+	"context"
+	"fmt"
 	"regexp"
 	"strings"
 )
 
 // Signs are the endings that a job's annotations mention. Several can be set.
+//
+// They are the weakest evidence: some tokens cannot read them, the runner drops
+// all after a step's tenth, and a job can write its own. So they may decide that
+// job's retry, or lift the hold after its failure, and nothing else about a machine.
 type Signs struct {
 	RunnerLost  bool // it went silent, or was shut down under the job
 	Deadline    bool
@@ -53,3 +54,32 @@ func (s *Signs) Add(level, message string) {
 		}
 	}
 }
+
+// Annotations reads all that a job's annotations say about its end.
+func (c *Client) Annotations(ctx context.Context, repo Scope, job Job) (Signs, error) {
+	type message struct {
+		Level string `json:"annotation_level"`
+		Text  string `json:"message"`
+	}
+	what := call{repo, fmt.Sprintf("read the annotations of job %d of", job.ID), readChecks, repeatable}
+	var signs Signs
+	for number := 1; number != 0; {
+		// A job is a check run with the same id.
+		path := repo.path(fmt.Sprintf("/check-runs/%d/annotations?per_page=%d&page=%d", job.ID, pageSize, number))
+		messages, next, err := get[[]message](ctx, c, what, path)
+		if err != nil {
+			return Signs{}, err
+		}
+		for _, m := range messages {
+			signs.Add(m.Level, m.Text)
+		}
+		number = next
+	}
+	return signs, nil
+}
+
+// WithoutAnnotations tells a user what retries lose where a token cannot read a job's annotations.
+const WithoutAnnotations = "With such a token, clean-up cannot see a plain `exit 75` of your own script, and does not retry it. " +
+	"It still retries a spot reclaim or notice, a deadline, a killed worker, a silent runner, " +
+	"and an exit 75 through `exec` or `time-left`, a few minutes later. " +
+	`To see all, give an App "Checks: read", or use a classic token: a fine-grained one cannot have it.`

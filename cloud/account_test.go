@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
 )
@@ -16,12 +17,12 @@ func TestAllMeansEveryEnabledRegion(t *testing.T) {
 	w, client := newAccount(t)
 	w.AddMachine(sandbox.MachineSpec{})
 	w.AddMachine(sandbox.MachineSpec{Region: "eu-west-1"})
-	regions, err := client.Regions(t.Context(), []string{cloud.AllRegions})
+	regions, err := client.Regions(t.Context(), []string{ec2.AllRegions})
 	if err != nil || !slices.Equal(regions, []string{"eu-west-1", "us-east-1", "us-east-2", "us-west-2"}) {
 		t.Fatalf("got %v, %v", regions, err)
 	}
-	if machines, err := client.Inventory(t.Context(), regions, cloud.HasTag(cloud.TagSchema)); err != nil || len(machines) != 2 {
-		t.Errorf("found %d machines: %v", len(machines), err)
+	if found, err := client.List(t.Context(), regions, cloud.Query{}); err != nil || len(found.Machines) != 2 {
+		t.Errorf("found %d machines: %v", len(found.Machines), err)
 	}
 }
 
@@ -29,7 +30,8 @@ func TestAStarInATagIsNoWildcard(t *testing.T) {
 	w, client := newAccount(t)
 	w.AddInstance(sandbox.InstanceSpec{Tags: sandbox.Tags{"Team": "ml"}})
 	star := w.AddInstance(sandbox.InstanceSpec{Tags: sandbox.Tags{"Team": "*"}})
-	found, err := client.Inventory(t.Context(), []string{connect.Region}, cloud.TagIs("Team", "*"))
+	listed, err := client.List(t.Context(), []string{connect.Region}, cloud.Query{Adopt: []cloud.TagPattern{{Key: "Team", Value: "*"}}})
+	found := listed.Machines
 	if err != nil || len(found) != 1 || found[0].ID != star.ID {
 		t.Errorf("found %d machines: %v", len(found), err)
 	}
@@ -51,7 +53,7 @@ func TestErrorsNameTheFix(t *testing.T) {
 	} {
 		w, client := newAccount(t)
 		w.Inject(sandbox.Match{Service: sandbox.EC2}, sandbox.Fault{Code: code})
-		if _, err := client.Inventory(t.Context(), []string{connect.Region}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := client.List(t.Context(), []string{connect.Region}, cloud.Query{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave: %v", code, err)
 		}
 	}
@@ -67,7 +69,7 @@ func TestCostsFollowTheMarketAndStopWithTheMachine(t *testing.T) {
 
 	machines := []cloud.Machine{readBack(t, client, onDemand), readBack(t, client, spot)}
 	for range 2 {
-		prices, err := client.Prices(t.Context(), machines)
+		prices, err := client.Prices(t.Context(), cloud.Offers(machines)...)
 		if err != nil {
 			t.Fatal(err)
 		}

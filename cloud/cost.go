@@ -1,46 +1,82 @@
 package cloud
 
 import (
-	"context"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
-// priceLookups is how many run at once; the Pricing API throttles early.
-const priceLookups = 4
+// Offer is what a price depends on.
+type Offer struct {
+	Region string
+	Zone   string // matters for spot only
+	Type   string
+	Market Market
+}
+
+// Offer returns what the machine's price depends on.
+func (m *Machine) Offer() Offer { return Offer{m.Region, m.Zone, m.Type, m.Market} }
+
+// Offers returns each machine's Offer.
+func Offers(machines []Machine) (offers []Offer) {
+	for i := range machines {
+		offers = append(offers, machines[i].Offer())
+	}
+	return offers
+}
+
+// AsPriced drops the zone where the price is the same in all of them.
+func (o Offer) AsPriced() Offer {
+	if o.Market != Spot {
+		o.Zone = ""
+	}
+	return o
+}
+
+// Billed is the period that EC2 charges for, which is never under a minute.
+func Billed(launched, ended time.Time) Period {
+	return Period{launched, Later(ended, launched.Add(time.Minute))}
+}
+
+// Cost is what the period costs at an hourly price. Nil is unknown.
+func (p Period) Cost(hourly *float64) *float64 {
+	if hourly == nil {
+		return nil
+	}
+	return new(*hourly * p.Hours())
+}
+
+// A Total adds up amounts of US dollars, of which some may be unknown.
+type Total struct {
+	USD            float64 // of the known parts
+	Known, Unknown int
+}
+
+// Add counts nil as unknown.
+func (t *Total) Add(usd *float64) {
+	if usd == nil {
+		t.Unknown++
+		return
+	}
+	t.USD += *usd
+	t.Known++
+}
+
+// Whole is nil unless every part is known, so that a program never takes a part for the whole.
+func (t Total) Whole() *float64 {
+	if t.Unknown > 0 {
+		return nil
+	}
+	return &t.USD
+}
 
 // Prices holds hourly prices in US dollars. One that is absent is unknown.
 type Prices map[Offer]float64
 
-// Prices looks up the machines' prices. Beside an error, it still returns those that it found.
-func (c *Client) Prices(ctx context.Context, machines []Machine) (Prices, error) {
-	var (
-		mu      sync.Mutex
-		prices  = Prices{}
-		asked   = map[Offer]bool{}
-		lookups errgroup.Group
-	)
-	lookups.SetLimit(priceLookups)
-	for i := range machines {
-		offer := machines[i].Offer()
-		if asked[offer] || offer.Market == CapacityBlock {
-			continue
-		}
-		asked[offer] = true
-		lookups.Go(func() error {
-			price, err := c.Price(ctx, offer)
-			if err == nil {
-				mu.Lock()
-				defer mu.Unlock()
-				prices[offer] = price
-			}
-			return err
-		})
+// Of returns nil for an unknown price.
+func (p Prices) Of(offer Offer) *float64 {
+	if hourly, known := p[offer.AsPriced()]; known {
+		return &hourly
 	}
-	err := lookups.Wait()
-	return prices, err
+	return nil
 }
 
 // Cost is in US dollars, at today's price for the machine's whole life. Nil is unknown.
@@ -52,18 +88,12 @@ type Cost struct {
 
 // Cost prices a machine that last worked at the given time, which is zero where that is unknown.
 func (p Prices) Cost(m *Machine, lastWorked, now time.Time) Cost {
-	hourly, known := p[m.Offer()]
-	if !known {
-		return Cost{}
-	}
-	billedUntil := m.billedUntil(lastWorked, now)
-	if billedUntil.IsZero() {
-		return Cost{Hourly: &hourly}
-	}
-	since := func(t time.Time) *float64 { return new(hourly * max(billedUntil.Sub(t), 0).Hours()) }
-	cost := Cost{Hourly: &hourly, SoFar: since(m.Created)}
-	if !lastWorked.IsZero() {
-		cost.Wasted = since(lastWorked)
+	cost := Cost{Hourly: p.Of(m.Offer())}
+	if until := m.billedUntil(lastWorked, now); !until.IsZero() {
+		cost.SoFar = Billed(m.Created, until).Cost(cost.Hourly)
+		if !lastWorked.IsZero() {
+			cost.Wasted = Between(lastWorked, until).Cost(cost.Hourly)
+		}
 	}
 	return cost
 }
@@ -82,6 +112,3 @@ func (m *Machine) billedUntil(lastWorked, now time.Time) time.Time {
 	}
 	return time.Time{}
 }
-
-// Billing reports whether the machine runs, or is about to.
-func (m *Machine) Billing() bool { return m.State == Pending || m.State == Running }

@@ -1,11 +1,9 @@
+// Package cloud is the model: what a launch asks for, the machines that it makes, and what they cost.
+// It makes no call. Package ec2 does.
 package cloud
 
 import (
-	"strings"
 	"time"
-
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 )
 
 // State is an instance's state, in EC2's words.
@@ -34,6 +32,10 @@ type Machine struct {
 	// Damage names a tag that is missing or unreadable, and the fix. Its field
 	// in Record is zero.
 	Damage error
+	// Format is that of its record, and empty for a machine that has none.
+	Format string
+	// TagsLost means that EC2 dropped its tags after its end, perhaps before anybody had read the reason in them.
+	TagsLost bool
 
 	ID           string
 	Region       string
@@ -64,56 +66,25 @@ func (m *Machine) Tag(key string) string {
 }
 
 // Managed reports whether the machine's tags are in the format that this version reads.
-func (m *Machine) Managed() bool { return m.Tag(TagSchema) == schema }
+func (m *Machine) Managed() bool { return m.Format == Format }
 
 // LaterFormat reports whether a version that we do not understand launched it.
-func (m *Machine) LaterFormat() bool { return !m.Managed() && m.Tag(TagSchema) != "" }
+func (m *Machine) LaterFormat() bool { return !m.Managed() && m.Format != "" }
 
 // Gone reports whether the machine is terminated, or past the point of return.
 func (m *Machine) Gone() bool { return m.State == ShuttingDown || m.State == Terminated }
 
-func newMachine(region string, in *types.Instance) Machine {
-	m := Machine{
-		ID:           aws.ToString(in.InstanceId),
-		Region:       region,
-		Type:         string(in.InstanceType),
-		Market:       OnDemand,
-		MetadataTags: in.MetadataOptions != nil && in.MetadataOptions.InstanceMetadataTags == types.InstanceMetadataTagsStateEnabled,
-		Tags:         make([]Tag, len(in.Tags)),
-		PrivateIP:    aws.ToString(in.PrivateIpAddress),
-		PublicIP:     aws.ToString(in.PublicIpAddress),
-		Launched:     aws.ToTime(in.LaunchTime),
-		Halted:       transitionTime(aws.ToString(in.StateTransitionReason)),
-	}
-	if in.InstanceLifecycle != "" {
-		m.Market = Market(in.InstanceLifecycle)
-	}
-	if in.IamInstanceProfile != nil {
-		m.InstanceProfile = aws.ToString(in.IamInstanceProfile.Arn)
-	}
-	if in.Placement != nil {
-		m.Zone = aws.ToString(in.Placement.AvailabilityZone)
-	}
-	if in.State != nil {
-		m.State = State(in.State.Name)
-	}
-	if in.StateReason != nil {
-		m.StateReason, m.StateMessage = aws.ToString(in.StateReason.Code), aws.ToString(in.StateReason.Message)
-	}
-	for i, t := range in.Tags {
-		m.Tags[i] = Tag{aws.ToString(t.Key), aws.ToString(t.Value)}
-	}
-	m.Record, m.Damage = readRecord(&m)
-	return m
+// Billing reports whether the machine runs, or is about to.
+func (m *Machine) Billing() bool { return m.State == Pending || m.State == Running }
+
+// CPUPeriod is the span of one sample: the finest that EC2's free monitoring has.
+const CPUPeriod = 5 * time.Minute
+
+// CPUSample is the highest CPU use in the period that begins at Start.
+type CPUSample struct {
+	Start   time.Time
+	Percent float64
 }
 
-// transitionTime reads "User initiated (2026-01-31 18:00:00 GMT)", the only
-// place where EC2 says when an instance stopped running.
-func transitionTime(reason string) time.Time {
-	_, when, _ := strings.Cut(reason, "(")
-	t, err := time.Parse("2006-01-02 15:04:05 MST)", when)
-	if err != nil {
-		return time.Time{}
-	}
-	return t.UTC()
-}
+// Failures holds, by instance id, why a change did not reach a machine.
+type Failures map[string]error

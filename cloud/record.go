@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/runnerctl/runnerctl/runner"
 )
 
 // The keys of tag format 1. Running machines carry them, so none may change
@@ -42,7 +44,8 @@ const (
 	TagHoldOnFailure = "runnerctl:hold-on-failure"
 )
 
-const schema = "1"
+// Format is the format of the tags that this version writes and reads.
+const Format = "1"
 
 // The timeouts of a machine whose launch named none.
 const (
@@ -64,8 +67,8 @@ type Record struct {
 	RunnerID int64 // 0 where the machine registers itself
 	Label    string
 	ManyJobs bool
-	Shared   bool   // other runs could use it
-	Run      string // URL of the run attempt that launched it; "" outside a workflow. In a Pool, the run of its job
+	Shared   bool              // other runs could use it
+	Run      runner.RunAttempt // that launched it, if any. In a Pool, the run of its job
 	StartJob int64
 	Retries  int
 	OnOOM    string // instance type for the attempt after one that ran out of memory
@@ -95,7 +98,8 @@ type Record struct {
 
 // Rename calls the record's scope by another of its names, in the addresses of its runs too.
 func (r *Record) Rename(scope string) {
-	rename := strings.NewReplacer("//"+r.Scope+"/", "//"+scope+"/").Replace
+	names := strings.NewReplacer("//"+r.Scope+"/", "//"+scope+"/")
+	rename := func(run runner.RunAttempt) runner.RunAttempt { return runner.ParseRunURL(names.Replace(run.String())) }
 	r.Scope, r.Run, r.Claim.Run = scope, rename(r.Run), rename(r.Claim.Run)
 }
 
@@ -105,20 +109,21 @@ type Claim struct {
 	Retries  int
 	StartJob int64
 	OnOOM    string
-	Run      string
+	Run      runner.RunAttempt
 }
 
 // Tag returns the claim as it is stored. A dash stands for an empty word.
 func (c Claim) Tag() Tag {
-	return Tag{TagClaimedBy, fmt.Sprint(cmp.Or(c.Run, "-"), " ", c.StartJob, " ", c.Retries, " ", c.Nonce, " ", cmp.Or(c.OnOOM, "-"))}
+	return Tag{TagClaimedBy, fmt.Sprint(cmp.Or(c.Run.String(), "-"), " ", c.StartJob, " ", c.Retries, " ", c.Nonce, " ", cmp.Or(c.OnOOM, "-"))}
 }
 
 // readClaim treats a garbled claim as one without an owner.
 func readClaim(value string) (c Claim) {
-	if _, err := fmt.Sscan(value, &c.Run, &c.StartJob, &c.Retries, &c.Nonce, &c.OnOOM); err != nil {
+	var run string
+	if _, err := fmt.Sscan(value, &run, &c.StartJob, &c.Retries, &c.Nonce, &c.OnOOM); err != nil {
 		return Claim{}
 	}
-	c.Run, c.OnOOM = strings.TrimPrefix(c.Run, "-"), strings.TrimPrefix(c.OnOOM, "-")
+	c.Run, c.OnOOM = runner.ParseRunURL(run), strings.TrimPrefix(c.OnOOM, "-")
 	return c
 }
 
@@ -141,7 +146,7 @@ func (r Record) LaunchTags() []Tag {
 		jobs = "many"
 	}
 	tags := []Tag{
-		{TagSchema, schema},
+		{TagSchema, Format},
 		{TagScope, r.Scope},
 		{TagRunner, r.Runner},
 		{TagLabel, r.Label},
@@ -163,7 +168,7 @@ func (r Record) LaunchTags() []Tag {
 		}
 	}
 	number(TagRunnerID, r.RunnerID)
-	text(TagRun, r.Run)
+	text(TagRun, r.Run.String())
 	number(TagStartJob, r.StartJob)
 	number(TagRetries, int64(r.Retries))
 	text(TagOnOOM, r.OnOOM)
@@ -179,9 +184,10 @@ func (r Record) LaunchTags() []Tag {
 	return tags
 }
 
-// readRecord returns what could be read, and the first tag that could not.
+// ReadTags fills in the machine's Record, with what could be read, and its Damage, with the first tag that could not.
 // People edit tags by hand, and a mistyped deadline must not read as long past.
-func readRecord(m *Machine) (Record, error) {
+func (m *Machine) ReadTags() {
+	m.Format, m.TagsLost = m.Tag(TagSchema), len(m.Tags) == 0
 	t := tagReader{m: m}
 	r := Record{
 		Scope:       strings.ToLower(t.text(TagScope)),
@@ -189,7 +195,7 @@ func readRecord(m *Machine) (Record, error) {
 		RunnerID:    t.number(TagRunnerID),
 		Label:       t.text(TagLabel),
 		ManyJobs:    t.text(TagJobs) != "one",
-		Run:         t.text(TagRun),
+		Run:         runner.ParseRunURL(t.text(TagRun)),
 		StartJob:    t.number(TagStartJob),
 		Retries:     int(t.number(TagRetries)),
 		OnOOM:       t.text(TagOnOOM),
@@ -211,7 +217,7 @@ func readRecord(m *Machine) (Record, error) {
 		HoldOnFailure: t.duration(TagHoldOnFailure, 0),
 	}
 	_, _ = fmt.Sscan(t.text(TagScaleSet), &r.ScaleSet, &r.PoolLimit) // no ending depends on these, so garbled ones stay zero
-	r.Shared = r.Run == "" || r.Pool != "" || strings.EqualFold(t.text(TagShared), "true")
+	r.Shared = r.Run.ID == 0 || r.Pool != "" || strings.EqualFold(t.text(TagShared), "true")
 	if r.Created.IsZero() {
 		r.Created = m.Launched
 	}
@@ -219,7 +225,7 @@ func readRecord(m *Machine) (Record, error) {
 		t.require(TagRunner)
 		t.require(TagDeadline)
 	}
-	return r, t.err
+	m.Record, m.Damage = r, t.err
 }
 
 // readMark treats a garbled mark as none, which only restarts the wait.

@@ -10,24 +10,26 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
 	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
+	"github.com/runnerctl/runnerctl/runner"
 )
 
-func newAccount(t *testing.T) (*sandbox.World, *cloud.Client) {
+func newAccount(t *testing.T) (*sandbox.World, *ec2.Client) {
 	t.Helper()
 	w := sandboxtest.Listen(t, sandbox.Options{})
 	return w, sandboxtest.Connect(t, w).Cloud
 }
 
-func readBack(t *testing.T, c *cloud.Client, instance *sandbox.Instance) cloud.Machine {
+func readBack(t *testing.T, c *ec2.Client, instance *sandbox.Instance) cloud.Machine {
 	t.Helper()
-	found, err := c.Find(t.Context(), []string{connect.Region}, []string{instance.ID})
-	if err != nil || len(found) != 1 {
-		t.Fatalf("found %d machines: %v", len(found), err)
+	found, err := c.Reread(t.Context(), cloud.Machine{ID: instance.ID, Region: connect.Region})
+	if err != nil || len(found.Machines) != 1 {
+		t.Fatalf("found %d machines: %v", len(found.Machines), err)
 	}
-	return found[0]
+	return found.Machines[0]
 }
 
 // Running machines carry the tags in the fixture. Add to it, and never change it.
@@ -56,12 +58,12 @@ func TestFormat1IsReadAndWrittenAsReleased(t *testing.T) {
 		}},
 		{full, fixture.Launch, cloud.Record{
 			Scope: "github.com/acme/ml", Runner: name, RunnerID: 4711, Label: "runnerctl-1767225600-a1b2c3d4",
-			Run: "https://github.com/acme/ml/actions/runs/123/attempts/1", StartJob: 98765432101,
+			Run: runner.ParseRunURL("https://github.com/acme/ml/actions/runs/123/attempts/1"), StartJob: 98765432101,
 			Retries: 2, OnOOM: "g5.4xlarge", Shape: "5f2b9c0d1e7a3b64",
 			Created: at(0, 0), Deadline: at(6, 30), BootTimeout: 20 * time.Minute, IdleTimeout: time.Hour,
 			Schedule: name, Suspect: cloud.Mark{Reason: "offline", Since: at(1, 0)},
 			HoldUntil: at(2, 0), Drain: at(3, 0), Claimed: at(4, 0), Ended: "idle",
-			Claim: cloud.Claim{Run: "https://github.com/acme/ml/actions/runs/124/attempts/2", StartJob: 98765432102, Retries: 1, Nonce: "a1b2c3d4e5"},
+			Claim: cloud.Claim{Run: runner.ParseRunURL("https://github.com/acme/ml/actions/runs/124/attempts/2"), StartJob: 98765432102, Retries: 1, Nonce: "a1b2c3d4e5"},
 		}},
 	} {
 		m := readBack(t, client, w.AddInstance(sandbox.InstanceSpec{Tags: c.stored}))

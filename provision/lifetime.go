@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/awserr"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/report"
 )
@@ -51,7 +53,7 @@ func Drain(within time.Duration) Change {
 
 // AdjustOptions configures Adjust.
 type AdjustOptions struct {
-	Cloud *cloud.Client
+	Cloud *ec2.Client
 	Selection
 	Change Change
 }
@@ -72,13 +74,10 @@ type AdjustResult struct {
 // Adjust changes the lifetime of the selected machines, for the schedule, the
 // reconciler and the guard alike. The result holds beside an error.
 func Adjust(ctx context.Context, opts AdjustOptions) (AdjustResult, error) {
-	if opts.Change.apply == nil {
-		return AdjustResult{}, errors.New("no change was given: make one with Hold, Extend or Drain")
-	}
 	found := opts.find(ctx, opts.Cloud, nil)
 	result := AdjustResult{At: opts.Cloud.Now().Truncate(time.Second), Notes: found.notes}
 	errs := []error{found.err}
-	for _, m := range found.live() {
+	for _, m := range found.Live() {
 		changed, err := opts.adjust(ctx, m, result.At)
 		if err != nil {
 			err = fmt.Errorf("%s: %w", m.ID, err)
@@ -122,7 +121,7 @@ func (o AdjustOptions) adjust(ctx context.Context, old cloud.Machine, now time.T
 	}
 	// A schedule can exist before its tag does. Whoever may not read schedules is taken to have none.
 	if moved && m.Schedule == "" {
-		if err := o.moveSchedule(ctx, m); err != nil && !cloud.IsDenied(err) {
+		if err := o.moveSchedule(ctx, m); err != nil && !awserr.IsDenied(err) {
 			return m, fmt.Errorf("its deadline was moved, but if it has a schedule, that was not: %w", err)
 		}
 	}
@@ -130,7 +129,7 @@ func (o AdjustOptions) adjust(ctx context.Context, old cloud.Machine, now time.T
 }
 
 func (o AdjustOptions) moveSchedule(ctx context.Context, m cloud.Machine) error {
-	if err := o.Cloud.MoveSchedule(ctx, m, m.Deadline); !errors.Is(err, cloud.ErrNoSchedule) {
+	if err := o.Cloud.MoveSchedule(ctx, m, m.Deadline); !errors.Is(err, ec2.ErrNoSchedule) {
 		return err
 	}
 	return nil

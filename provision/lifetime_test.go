@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/provision"
 )
@@ -18,7 +19,7 @@ func (f fleet) scheduled() *sandbox.Instance {
 }
 
 func (f fleet) adjust(m *sandbox.Instance, change provision.Change) error {
-	selection := f.here(provision.Selection{IDs: []string{m.ID}})
+	selection := f.here(provision.Selection{Query: cloud.Query{IDs: []string{m.ID}}})
 	_, err := provision.Adjust(f.t.Context(), provision.AdjustOptions{Cloud: f.Cloud, Selection: selection, Change: change})
 	return err
 }

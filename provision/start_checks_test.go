@@ -13,6 +13,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/input"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -39,13 +42,12 @@ func TestBadInputIsRefusedBeforeAnythingIsMadeInOneMessage(t *testing.T) {
 			subnet(sandbox.Subnet{})(r)
 			r.StopOffering("us-east-1a", "g4dn.xlarge")
 		}, "--subnet in us-east-1b or us-east-1c"},
-
 		{"an unknown image", func(r *rig) { r.opts.Image.IDs = []string{"ami-12345678"} }, "no ami-12345678 in us-east-1"},
 		{"another region's image", image(sandbox.Image{Region: "us-west-2"}), "it is in us-west-2"},
 		{"an unknown parameter", func(r *rig) { r.opts.Image.Parameter = "/gpu" }, "/gpu names no image"},
 		{"a name that matches nothing", func(r *rig) { r.opts.Image.Pattern = "ours-*" }, "--image-owner"},
 		{"no default image", func(r *rig) {
-			r.SetParameter("us-east-1", "/aws/service/deeplearning/ami/"+string(cloud.X86)+"/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id", "")
+			r.SetParameter("us-east-1", "/aws/service/deeplearning/ami/"+string(ec2.X86)+"/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id", "")
 		}, "pass --image"},
 		{"an arm64 type with an x86 image", func(r *rig) {
 			image(sandbox.Image{})(r)
@@ -57,7 +59,6 @@ func TestBadInputIsRefusedBeforeAnythingIsMadeInOneMessage(t *testing.T) {
 		}, "g5g.2xlarge is arm64 and image"},
 		{"a Windows image", image(sandbox.Image{Windows: true}), "is Windows"},
 		{"an image that is still being made", image(sandbox.Image{State: "pending"}), "is pending"},
-
 		{"no default VPC", func(r *rig) { r.RemoveDefaultVPC("us-east-1") }, "no default VPC: pass --subnet"},
 		{"another region's subnet", subnet(sandbox.Subnet{Zone: "eu-west-1b"}), "it is in eu-west-1"},
 		{"a subnet with no way out", subnet(sandbox.Subnet{Route: sandbox.NoRoute}), "no route out"},
@@ -71,7 +72,6 @@ func TestBadInputIsRefusedBeforeAnythingIsMadeInOneMessage(t *testing.T) {
 			r.opts.SecurityGroups = []string{r.AddSecurityGroup(sandbox.SecurityGroup{VPC: otherVPC})}
 		}, "not in the default VPC"},
 		{"a default group that has been opened", func(r *rig) { r.OpenPort("us-east-1", r.SecurityGroups("us-east-1")[0].ID, 22) }, "lets in 0.0.0.0/0"},
-
 		{"an expired reservation", reservation(sandbox.Reservation{State: "expired"}), "is expired"},
 		{"a block that has not begun", reservation(sandbox.Reservation{State: "scheduled", Block: true}), "begins at"},
 		{"a block that is about to end", func(r *rig) {
@@ -90,7 +90,6 @@ func TestBadInputIsRefusedBeforeAnythingIsMadeInOneMessage(t *testing.T) {
 			r.opts.MaxPrice = 5
 			r.Deny("pricing:*")
 		}, "--max-price cannot be kept"},
-
 		{"no AWS credentials", func(r *rig) {
 			r.opts.Regions = []string{"us-east-1", "us-east-2"}
 			r.opts.Cloud = r.cloudClient(r.Transport(), aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
@@ -102,14 +101,12 @@ func TestBadInputIsRefusedBeforeAnythingIsMadeInOneMessage(t *testing.T) {
 		{"an unknown runner group", func(r *rig) {
 			r.opts.Scope, r.opts.RunnerGroup = runner.NewScope("github.com", "acme", ""), "gpus"
 		}, "it has: Default"},
-
 		{"a runner group for a repository", func(r *rig) { r.opts.RunnerGroup = "gpu" }, "--org acme"},
 		{"reuse of one-job machines", func(r *rig) { r.opts.ReuseIdle, r.opts.Label = true, "gpu" }, "needs --jobs many"},
 		{"an override without Terraform", func(r *rig) { r.opts.TerraformOverride = "override.tf" }, "would ignore"},
-		{"spot in a reservation", func(r *rig) { r.opts.Market, r.opts.Reservations = SpotFirst, []string{"cr-12345678"} }, "no spot"},
+		{"spot in a reservation", func(r *rig) { r.opts.Market, r.opts.Reservations = cloud.SpotFirst, []string{"cr-12345678"} }, "no spot"},
 		{"more machines than the limit", func(r *rig) { r.opts.Count, r.opts.MaxMachines = 3, 2 }, "--max-machines 2"},
-		{"throughput on gp2", func(r *rig) { r.opts.Disk = Disk{Type: "gp2", ThroughputMiBps: 250} }, "only gp3"},
-		{"a tag of ours", func(r *rig) { r.opts.Tags = []cloud.Tag{{Key: cloud.TagDeadline}} }, "reserved"},
+		{"throughput on gp2", func(r *rig) { r.opts.Disk = cloud.DiskChoice{Disk: cloud.Disk{Type: "gp2", ThroughputMiBps: 250}} }, "only gp3"},
 		{"too many tags", func(r *rig) { r.opts.Tags = slices.Repeat([]cloud.Tag{{Key: "k"}}, 29) }, "29 tags"},
 		{"a user that cannot exist", func(r *rig) { r.opts.Guest.User = "ml team" }, "cannot be the runner's user"},
 	} {
@@ -131,7 +128,7 @@ func TestWhatOnlyAWriteCanRevealIsTheCallersToFixAndLeavesNothing(t *testing.T) 
 		inSandbox(t, func(t *testing.T, r *rig) {
 			arrange(r)
 			result, err := r.fail(says)
-			if _, ok := errors.AsType[*InputError](err); !ok || len(result.Attempts) > 1 {
+			if ok := input.IsMistake(err); !ok || len(result.Attempts) > 1 {
 				t.Errorf("want an InputError after one attempt at most, got %d and %v", len(result.Attempts), err)
 			}
 		})
@@ -167,22 +164,22 @@ func TestUserDataOneByteTooLargeIsRefusedNamingTheLedger(t *testing.T) {
 
 func TestTheRootDeviceAndSizeComeFromTheImageAndNoDiskOutlivesTheMachine(t *testing.T) {
 	for _, c := range []struct {
-		disk   Disk
+		disk   cloud.DiskChoice
 		want   sandbox.Disk
 		raised bool
 	}{
-		{Disk{SizeGiB: 40}, sandbox.Disk{GiB: 120}, true},
-		{Disk{SizeGiB: 200}, sandbox.Disk{GiB: 200}, false},
-		{Disk{ExtraGiB: new(0)}, sandbox.Disk{GiB: 120}, false},
-		{Disk{ExtraGiB: new(10)}, sandbox.Disk{GiB: 130}, false},
-		{Disk{ThroughputMiBps: 1000}, sandbox.Disk{GiB: 220, Throughput: 1000, IOPS: 4000}, false},
+		{cloud.DiskChoice{Disk: cloud.Disk{SizeGiB: 40}}, sandbox.Disk{GiB: 120}, true},
+		{cloud.DiskChoice{Disk: cloud.Disk{SizeGiB: 200}}, sandbox.Disk{GiB: 200}, false},
+		{cloud.DiskChoice{ExtraGiB: new(0)}, sandbox.Disk{GiB: 120}, false},
+		{cloud.DiskChoice{ExtraGiB: new(10)}, sandbox.Disk{GiB: 130}, false},
+		{cloud.DiskChoice{Disk: cloud.Disk{ThroughputMiBps: 1000}}, sandbox.Disk{GiB: 220, Throughput: 1000, IOPS: 4000}, false},
 	} {
 		inSandbox(t, func(t *testing.T, r *rig) {
 			r.opts.Image.IDs = []string{r.AddImage(sandbox.Image{RootDevice: "/dev/xvda", DiskGiB: 120, ExtraDisks: []string{"/dev/sdb"}, KeepDisks: true})}
 			r.opts.Disk = c.disk
 			c.want.Device, c.want.Type, c.want.Encrypted, c.want.DeleteOnTermination = "/dev/xvda", "gp3", true, true
 			wantSame(t, fmt.Sprint(c.disk), r.launch().Launch().Disks, []sandbox.Disk{c.want, {Device: "/dev/sdb", Encrypted: true, DeleteOnTermination: true}})
-			wantSame(t, "the note", r.said(Note, "raised from 40 to 120 GiB"), c.raised)
+			wantSame(t, "the note", r.said(progress.Note, "raised from 40 to 120 GiB"), c.raised)
 		})
 	}
 }
@@ -196,10 +193,10 @@ func TestAnImageNameFindsTheOwnersNewestOfTheTypesArchitecture(t *testing.T) {
 		newest := add("ml base 2", "", "x86_64", 2)
 		add("ml base 3", "", "arm64", 3)
 		add("ml base 4", "999999999999", "x86_64", 4)
-		r.opts.Image = Image{Pattern: "ml base *", Owners: []string{"self"}}
+		r.opts.Image = cloud.ImageChoice{Pattern: "ml base *", Owners: []string{"self"}}
 		wantSame(t, "by name", r.launch().Launch().Image, newest)
 
-		r.opts.Image = Image{Parameter: "/ml/image"}
+		r.opts.Image = cloud.ImageChoice{Parameter: "/ml/image"}
 		r.SetParameter("us-east-1", "/ml/image", newest)
 		wantSame(t, "by parameter", r.launch().Launch().Image, newest)
 	})
@@ -209,7 +206,7 @@ func TestWithoutOurGroupAnUntouchedDefaultGroupServesAndAnOpenedOneOnlyIfNamed(t
 	inSandbox(t, func(t *testing.T, r *rig) {
 		group := r.SecurityGroups("us-east-1")[0].ID
 		wantSame(t, "groups", r.launch().Launch().SecurityGroups, []string{group})
-		r.wantSaid(Note, "whose members can reach each other")
+		r.wantSaid(progress.Note, "whose members can reach each other")
 
 		r.OpenPort("us-east-1", group, 22)
 		r.opts.SecurityGroups = []string{group}
@@ -232,7 +229,7 @@ func TestASubnetIsUsedWhereAGatewayOrAProxyMightServe(t *testing.T) {
 		inSandbox(t, func(t *testing.T, r *rig) {
 			r.opts.Subnets, r.opts.Guest.Proxy, r.opts.PublicIP = []string{r.AddSubnet(c.subnet)}, c.proxy, c.publicIP
 			wantSame(t, name, r.launch().Launch().PublicIP, c.publicIP)
-			wantSame(t, name+": warned", r.said(Warning, r.opts.Subnets[0]), c.warned)
+			wantSame(t, name+": warned", r.said(progress.Warning, r.opts.Subnets[0]), c.warned)
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 )
 
@@ -14,7 +15,7 @@ func TestAFailedBootIsReadFromTheConsoleWhileTheMachineStillRuns(t *testing.T) {
 	inSandbox(t, func(_ *testing.T, r *rig) {
 		r.boots = []sandbox.Boot{{Never: true, Console: "runnerctl: stage pre-runner-script\nrunnerctl: ended reason=boot-failed detail=exit 3\n"}}
 		_ = r.failWithin(time.Minute, "(boot-failed: exit 3)", "Check --pre-runner-script")
-		r.wantSaid(Phase, "is in boot stage pre-runner-script")
+		r.wantSaid(progress.Phase, "is in boot stage pre-runner-script")
 	})
 	inSandbox(t, func(t *testing.T, r *rig) {
 		r.boots = []sandbox.Boot{lingeringBadGPU}

@@ -2,13 +2,15 @@ package provision
 
 import (
 	"context"
-	"errors"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/awserr"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/terraform"
@@ -16,14 +18,14 @@ import (
 
 // waiter launches as Terraform does: it says nothing until long after the launch call.
 type waiter struct {
-	aws      *cloud.Client
+	aws      *ec2.Client
 	wait     time.Duration
 	then     error // returned beside the id
 	finished atomic.Bool
 	closed   bool
 }
 
-func (w *waiter) Launch(ctx context.Context, spec cloud.Spec) (string, error) {
+func (w *waiter) Launch(ctx context.Context, spec cloud.Order) (string, error) {
 	id, err := w.aws.Launch(ctx, spec)
 	if err != nil {
 		return "", err
@@ -42,14 +44,16 @@ func (w *waiter) Close() error {
 
 func (r *rig) useWaiter(wait time.Duration, then error) *waiter {
 	w := &waiter{aws: r.opts.Cloud, wait: wait, then: then}
-	r.opts.Engine, r.engine = Terraform, w
+	r.opts.Engine, r.engine = cloud.Terraform, w
 	return w
 }
 
-type launchFunc func(context.Context, cloud.Spec) (string, error)
+type launchFunc func(context.Context, cloud.Order) (string, error)
 
-func (f launchFunc) Launch(ctx context.Context, spec cloud.Spec) (string, error) { return f(ctx, spec) }
-func (launchFunc) Close() error                                                  { return nil }
+func (f launchFunc) Launch(ctx context.Context, spec cloud.Order) (string, error) {
+	return f(ctx, spec)
+}
+func (launchFunc) Close() error { return nil }
 
 func TestTheEnginesWaiterIsCutShortOnceTheRunnerIsOnlineButNotWithAnOverride(t *testing.T) {
 	for override, finishes := range map[string]bool{"": false, "override.tf": true} {
@@ -63,7 +67,7 @@ func TestTheEnginesWaiterIsCutShortOnceTheRunnerIsOnlineButNotWithAnOverride(t *
 }
 
 func TestAnEngineFailureAfterTheMachineExistsIsNoRefusal(t *testing.T) {
-	late := &cloud.APIError{Code: "Unsupported", Message: "a later call failed"}
+	late := &awserr.APIError{Code: "Unsupported", Message: "a later call failed"}
 	inSandbox(t, func(t *testing.T, r *rig) {
 		r.useWaiter(10*time.Second, late)
 		r.launch()
@@ -97,7 +101,7 @@ func TestASignalBeforeTheEngineHasNamedTheMachineEndsItByTag(t *testing.T) {
 
 func TestRollbackEndsEveryMachineThatARepeatedCallMade(t *testing.T) {
 	inSandbox(t, func(t *testing.T, r *rig) {
-		r.engine = launchFunc(func(ctx context.Context, spec cloud.Spec) (string, error) {
+		r.engine = launchFunc(func(ctx context.Context, spec cloud.Order) (string, error) {
 			_, _ = r.opts.Cloud.Launch(ctx, spec)
 			return r.opts.Cloud.Launch(ctx, spec)
 		})
@@ -109,18 +113,18 @@ func TestRollbackEndsEveryMachineThatARepeatedCallMade(t *testing.T) {
 
 func TestAnEngineThatHangsIsGivenUp(t *testing.T) {
 	inSandbox(t, func(_ *testing.T, r *rig) {
-		r.engine = launchFunc(func(ctx context.Context, _ cloud.Spec) (string, error) { return "", pace.Pause(ctx, 24*time.Hour) })
+		r.engine = launchFunc(func(ctx context.Context, _ cloud.Order) (string, error) { return "", pace.Pause(ctx, 24*time.Hour) })
 		_, _ = r.fail("made no machine in 2m")
 	})
 }
 
 func TestARefusedOverrideIsTheCallersToFixAndIsNotTriedAgain(t *testing.T) {
 	inSandbox(t, func(t *testing.T, r *rig) {
-		r.engine = launchFunc(func(context.Context, cloud.Spec) (string, error) {
+		r.engine = launchFunc(func(context.Context, cloud.Order) (string, error) {
 			return "", &terraform.OverrideError{Path: "override.tf", Problems: []string{"it drops the tags"}}
 		})
 		result, err := r.fail("it drops the tags")
-		if _, ok := errors.AsType[*InputError](err); !ok || len(result.Attempts) != 1 {
+		if ok := input.IsMistake(err); !ok || len(result.Attempts) != 1 {
 			t.Errorf("got %d attempts and %#v", len(result.Attempts), err)
 		}
 	})
@@ -129,12 +133,12 @@ func TestARefusedOverrideIsTheCallersToFixAndIsNotTriedAgain(t *testing.T) {
 func TestAMissingTerraformOrOverrideIsRefusedBeforeAnythingIsMade(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "missing")
 	inSandbox(t, func(_ *testing.T, r *rig) {
-		r.opts.Engine, r.opts.TerraformBinary = Terraform, missing
+		r.opts.Engine, r.opts.TerraformBinary = cloud.Terraform, missing
 		r.refuse("--terraform")
 		r.opts.TerraformOverride = missing + ".tf"
 		r.ResetCalls()
 		_, err := r.fail("missing.tf")
-		if _, ok := errors.AsType[*InputError](err); !ok || len(r.Calls().Writes()) > 0 {
+		if ok := input.IsMistake(err); !ok || len(r.Calls().Writes()) > 0 {
 			r.t.Errorf("got %#v after %v", err, r.Calls().Writes().Ops())
 		}
 	})

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 )
 
@@ -18,14 +19,14 @@ func TestFullZonesArePassedAtOnceUnderOneRegistration(t *testing.T) {
 		launches := r.Calls().Where(runInstances)
 		wantSame(t, "launch calls and registrations", []int{len(launches), r.Calls().Count(sandbox.Match{Op: "GenerateJITConfig"})}, []int{3, 1})
 		wantSame(t, "time spent waiting before the third call", launches[2].Time.Sub(began), 0)
-		r.wantSaid(Phase, "no g4dn.xlarge in us-east-1b (on-demand): InsufficientInstanceCapacity")
+		r.wantSaid(progress.Phase, "no g4dn.xlarge in us-east-1b (on-demand): InsufficientInstanceCapacity")
 	})
 }
 
 func TestPlacementsGoByRegionMarketTypeAndZoneEachInTheOrderGiven(t *testing.T) {
 	inSandbox(t, func(t *testing.T, r *rig) {
 		east, west := r.Subnets("us-east-1"), r.Subnets("us-west-2")
-		r.opts.Regions, r.opts.Market = []string{"us-west-2", "us-east-2", "us-east-1"}, SpotFirst
+		r.opts.Regions, r.opts.Market = []string{"us-west-2", "us-east-2", "us-east-1"}, cloud.SpotFirst
 		r.opts.InstanceTypes, r.opts.Subnets = []string{"g6.xlarge", "g5.xlarge"}, []string{east[2].ID, west[1].ID, east[0].ID}
 		r.StopOffering("us-east-1a", "g6.xlarge")
 		r.Refuse(sandbox.Refusal{})
@@ -61,7 +62,7 @@ func TestARegionThatDoesNotAnswerIsPassedOver(t *testing.T) {
 		began := time.Now()
 		wantSame(t, "region", r.launch().Launch().Region, "us-east-2")
 		wantSame(t, "the wait for the silent region", r.Calls().Where(runInstances)[0].Time.Sub(began), 20*time.Second)
-		r.wantSaid(Warning, "us-east-1")
+		r.wantSaid(progress.Warning, "us-east-1")
 	})
 }
 
@@ -84,7 +85,7 @@ func TestARefusalRulesOutNoMoreAndNoLessThanItConcerns(t *testing.T) {
 		"PendingVerification":                               "g5.xlarge in us-east-2a (spot)",
 	} {
 		inSandbox(t, func(t *testing.T, r *rig) {
-			r.opts.Regions, r.opts.Market = []string{"us-east-1", "us-east-2"}, SpotFirst
+			r.opts.Regions, r.opts.Market = []string{"us-east-1", "us-east-2"}, cloud.SpotFirst
 			r.opts.InstanceTypes = []string{"g5.xlarge", "g6.xlarge", "p4d.24xlarge"}
 			r.Refuse(sandbox.Refusal{Code: code, Times: 1})
 			wantSame(t, code, placesTried(r.succeed())[1:], []string{next})
@@ -111,7 +112,7 @@ func TestAMachineThatEC2EndsWhilePendingCountsAsARefusal(t *testing.T) {
 			t.Error("two machines were given one registration")
 		}
 		r.wantJust(m)
-		r.wantSaid(Phase, "Server.InsufficientInstanceCapacity")
+		r.wantSaid(progress.Phase, "Server.InsufficientInstanceCapacity")
 	})
 }
 
@@ -182,7 +183,7 @@ func TestReservationsAreFilledInOrderAndNothingElseIsBought(t *testing.T) {
 
 func TestMaxPriceLeavesOutTheDearTypesMarketsAndZones(t *testing.T) {
 	inSandbox(t, func(t *testing.T, r *rig) {
-		r.opts.InstanceTypes, r.opts.Market, r.opts.MaxPrice = []string{"p5.48xlarge", "g5.xlarge"}, SpotFirst, 1
+		r.opts.InstanceTypes, r.opts.Market, r.opts.MaxPrice = []string{"p5.48xlarge", "g5.xlarge"}, cloud.SpotFirst, 1
 		r.SetSpotPrice("us-east-1a", "g5.xlarge", 1.002)
 		r.Refuse(sandbox.Refusal{})
 		result, _ := r.fail()

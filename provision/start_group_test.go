@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/runnerctl/runnerctl/internal/launch"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -67,7 +69,7 @@ func TestARunnerGroupThatExcludesTheRunIsRefusedByName(t *testing.T) {
 				}
 				run.AddJob(sandbox.JobSpec{Name: "train", Labels: []string{r.succeed().Label}})
 				wantSame(t, "jobs started", len(r.Dispatch()), 1)
-				wantSame(t, "warned", r.said(Warning, "runner group"), false)
+				wantSame(t, "warned", r.said(progress.Warning, "runner group"), false)
 			})
 		})
 	}
@@ -100,7 +102,7 @@ func TestARunnerGroupIsNotRefusedWhereItCannotBeTold(t *testing.T) {
 				r.inGroup(c.group, sandbox.RunSpec{Event: c.event})
 				c.arrange(r)
 				r.launch()
-				r.wantSaid(Warning, c.warning)
+				r.wantSaid(progress.Warning, c.warning)
 			})
 		})
 	}
@@ -109,9 +111,9 @@ func TestARunnerGroupIsNotRefusedWhereItCannotBeTold(t *testing.T) {
 func TestOutsideAWorkflowAnyRunnerGroupServes(t *testing.T) {
 	inSandbox(t, func(t *testing.T, r *rig) {
 		r.inGroup(sandbox.RunnerGroup{Name: "GPU", Repos: otherRepos(1), Workflows: []string{}}, sandbox.RunSpec{})
-		r.opts.Workflow = Workflow{}
+		r.opts.Workflow = launch.Workflow{}
 		r.launch()
-		wantSame(t, "warned", r.said(Warning, "runner group"), false)
+		wantSame(t, "warned", r.said(progress.Warning, "runner group"), false)
 	})
 }
 
@@ -126,7 +128,7 @@ func TestRetriesWarnOfATokenThatCannotReadAnnotations(t *testing.T) {
 			r.Grant(sandbox.Checks, c.checks)
 			r.opts.Retries = c.retries
 			r.launch()
-			wantSame(t, fmt.Sprint(c), r.said(Warning, "cannot see a plain `exit 75`"), c.warned)
+			wantSame(t, fmt.Sprint(c), r.said(progress.Warning, "cannot see a plain `exit 75`"), c.warned)
 		})
 	}
 }
@@ -137,6 +139,6 @@ func TestARunnerGroupGoesByTheWorkflowThatARunCalls(t *testing.T) {
 		run := r.inGroup(sandbox.RunnerGroup{Name: "GPU", Workflows: []string{calledWorkflow + "@v1"}}, sandbox.RunSpec{})
 		run.AddJob(sandbox.JobSpec{Name: "train", Labels: []string{r.succeed().Label}})
 		wantSame(t, "jobs started", len(r.Dispatch()), 1)
-		wantSame(t, "warned", r.said(Warning, "runner group"), false)
+		wantSame(t, "warned", r.said(progress.Warning, "runner group"), false)
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/input"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 )
@@ -17,25 +18,25 @@ func TestStartSaysWhenAJobWillBeShortOfDisk(t *testing.T) {
 	const tight, useScratch, noLocalDisk = "the root disk will have about", "pass --scratch", "has no local disk"
 	for name, c := range map[string]struct {
 		kind  string
-		guest Guest
-		disk  Disk
+		guest cloud.Guest
+		disk  cloud.DiskChoice
 		says  []string
 	}{
 		"the defaults":                {kind: "g5.xlarge"},
-		"the image's size":            {kind: "g5.xlarge", disk: Disk{ExtraGiB: new(0)}, says: []string{tight, useScratch}},
-		"scratch":                     {kind: "g5.xlarge", guest: Guest{Scratch: true}},
-		"a larger disk":               {kind: "g5.xlarge", disk: Disk{ExtraGiB: new(50)}},
-		"a larger disk, full of swap": {kind: "g5.xlarge", disk: Disk{ExtraGiB: new(50)}, guest: Guest{SwapMiB: 48 << 10}, says: []string{tight, useScratch}},
-		"scratch with no local disk":  {kind: "g5g.xlarge", guest: Guest{Scratch: true}, says: []string{noLocalDisk}},
+		"the image's size":            {kind: "g5.xlarge", disk: cloud.DiskChoice{ExtraGiB: new(0)}, says: []string{tight, useScratch}},
+		"scratch":                     {kind: "g5.xlarge", guest: cloud.Guest{Scratch: true}},
+		"a larger disk":               {kind: "g5.xlarge", disk: cloud.DiskChoice{ExtraGiB: new(50)}},
+		"a larger disk, full of swap": {kind: "g5.xlarge", disk: cloud.DiskChoice{ExtraGiB: new(50)}, guest: cloud.Guest{SwapMiB: 48 << 10}, says: []string{tight, useScratch}},
+		"scratch with no local disk":  {kind: "g5g.xlarge", guest: cloud.Guest{Scratch: true}, says: []string{noLocalDisk}},
 		"no GPU":                      {kind: "m5.large"},
-		"no GPU, but a pull":          {kind: "m5.large", guest: Guest{Pull: "redis"}, disk: Disk{ExtraGiB: new(0)}, says: []string{tight}},
+		"no GPU, but a pull":          {kind: "m5.large", guest: cloud.Guest{Pull: "redis"}, disk: cloud.DiskChoice{ExtraGiB: new(0)}, says: []string{tight}},
 	} {
 		inSandbox(t, func(t *testing.T, r *rig) {
 			r.opts.InstanceTypes, r.opts.Guest, r.opts.Disk = []string{c.kind}, c.guest, c.disk
 			r.launch()
 			var said []string
 			for _, words := range []string{tight, useScratch, noLocalDisk} {
-				if r.said(Note, words) {
+				if r.said(progress.Note, words) {
 					said = append(said, words)
 				}
 			}
@@ -85,7 +86,7 @@ func TestANetworkThatCanNeverReachGitHubIsRefusedBeforeSpending(t *testing.T) {
 
 func TestTheMachineIsToldItsPullsAndItsHold(t *testing.T) {
 	inSandbox(t, func(t *testing.T, r *rig) {
-		r.opts.Guest = Guest{Pull: "redis:7,alpine", HoldOnFailure: 30 * time.Minute}
+		r.opts.Guest = cloud.Guest{Pull: "redis:7,alpine", HoldOnFailure: 30 * time.Minute}
 		m := r.launch()
 		created, err := time.Parse(time.RFC3339, m.Tag(cloud.TagCreated))
 		if err != nil {
@@ -131,10 +132,10 @@ func TestStartSaysWhenUsageGivesWayToTheScript(t *testing.T) {
 				r.opts.Guest.PreRunnerScript += "#" + rand.Text() + "\n"
 			}
 			Check(t.Context(), r.opts)
-			wantSame(t, "doctor's note", r.said(Note, "may get no usage figures"), lines > 0)
+			wantSame(t, "doctor's note", r.said(progress.Note, "may get no usage figures"), lines > 0)
 			sent := strings.Contains(sandboxtest.UserData(t, r.launch()), "usage.py")
 			wantSame(t, "usage is sent", sent, lines == 0)
-			wantSame(t, "the note", r.said(Note, "no usage figures"), !sent)
+			wantSame(t, "the note", r.said(progress.Note, "no usage figures"), !sent)
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 )
@@ -43,7 +44,7 @@ func TestATypeThatItsImageCannotServeIsRefusedAndTheNextIsTried(t *testing.T) {
 
 			r.opts.InstanceTypes = []string{c.kind, "g6.xlarge"}
 			wantSame(t, "the type", r.launch().Launch().Type, "g6.xlarge")
-			r.wantSaid(Warning, c.says)
+			r.wantSaid(progress.Warning, c.says)
 		})
 	}
 	inSandbox(t, func(_ *testing.T, r *rig) {
@@ -86,9 +87,9 @@ func TestAGPUIsCheckedWhereItsDriverMayBeThere(t *testing.T) {
 				if data := strings.NewReplacer(`"`, "", "'", "").Replace(sandboxtest.UserData(t, r.launch())); !strings.Contains(data, "GPUS="+c.gpus+"\n") {
 					t.Errorf("the machine is not told to expect %s GPUs", c.gpus)
 				}
-				wantSame(t, "warned", r.said(Warning, "driver"), c.warning != "")
+				wantSame(t, "warned", r.said(progress.Warning, "driver"), c.warning != "")
 				if c.warning != "" {
-					r.wantSaid(Warning, c.warning)
+					r.wantSaid(progress.Warning, c.warning)
 				}
 			})
 		})
@@ -107,13 +108,13 @@ func TestOnlyAMetalTypeGetsTheLongerDefaultBootTimeout(t *testing.T) {
 		if !strings.Contains(sandboxtest.UserData(t, m), "1800") {
 			t.Error("the guard is not given 1800 seconds")
 		}
-		wantSame(t, "warned", r.said(Warning, "--boot-timeout"), false)
+		wantSame(t, "warned", r.said(progress.Warning, "--boot-timeout"), false)
 
 		r.opts.BootTimeout = cloud.DefaultBootTimeout
 		given := r.launch()
 		wantSame(t, "a timeout that was given", given.Tag(cloud.TagBootTimeout), "10m0s")
 		wantSame(t, "the shape", given.Tag(cloud.TagShape), m.Tag(cloud.TagShape))
-		r.wantSaid(Warning, "g4dn.metal can take 20m to start")
+		r.wantSaid(progress.Warning, "g4dn.metal can take 20m to start")
 	})
 }
 
@@ -123,16 +124,16 @@ func TestSettingsThatASlowBootWouldOutlastAreWarnedOf(t *testing.T) {
 		says   string
 		warned bool
 	}{
-		{StartOptions{InstanceTypes: []string{"g4dn.metal"}, MaxLifetime: 15 * time.Minute}, "--max-lifetime is shorter", true},
-		{StartOptions{MaxLifetime: 15 * time.Minute}, "--max-lifetime is shorter", false},
-		{StartOptions{BootTimeout: 90 * time.Minute, ManyJobs: true}, "token lasts an hour", true},
-		{StartOptions{BootTimeout: 90 * time.Minute}, "token lasts an hour", false},
+		{StartOptions{Spec: cloud.Spec{InstanceTypes: []string{"g4dn.metal"}, MaxLifetime: 15 * time.Minute}}, "--max-lifetime is shorter", true},
+		{StartOptions{Spec: cloud.Spec{MaxLifetime: 15 * time.Minute}}, "--max-lifetime is shorter", false},
+		{StartOptions{Spec: cloud.Spec{BootTimeout: 90 * time.Minute, ManyJobs: true}}, "token lasts an hour", true},
+		{StartOptions{Spec: cloud.Spec{BootTimeout: 90 * time.Minute}}, "token lasts an hour", false},
 	} {
 		inSandbox(t, func(t *testing.T, r *rig) {
 			r.opts.InstanceTypes, r.opts.MaxLifetime = c.opts.InstanceTypes, c.opts.MaxLifetime
 			r.opts.BootTimeout, r.opts.ManyJobs = c.opts.BootTimeout, c.opts.ManyJobs
 			r.launch()
-			wantSame(t, c.says, r.said(Warning, c.says), c.warned)
+			wantSame(t, c.says, r.said(progress.Warning, c.says), c.warned)
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 )
 
@@ -70,7 +71,7 @@ func TestTheNextAttemptLearnsFromTheLast(t *testing.T) {
 		"a spot reclaim":                    {reclaimed, 0, "g4dn.xlarge on-demand"},
 	} {
 		inSandbox(t, func(t *testing.T, r *rig) {
-			r.opts.Market, r.opts.OnOOM = SpotFirst, "g5.4xlarge"
+			r.opts.Market, r.opts.OnOOM = cloud.SpotFirst, "g5.4xlarge"
 			run := r.AddRun(sandbox.RunSpec{})
 			r.attemptOf(run, "start", c.end)
 			time.Sleep(c.wait)
@@ -87,7 +88,7 @@ func TestTheNextAttemptLearnsFromTheLast(t *testing.T) {
 func TestAJobLearnsNothingFromASiblingsMachines(t *testing.T) {
 	for _, wait := range []time.Duration{0, 3 * time.Hour} {
 		inSandbox(t, func(t *testing.T, r *rig) {
-			r.opts.Market, r.opts.OnOOM = SpotFirst, "g5.4xlarge"
+			r.opts.Market, r.opts.OnOOM = cloud.SpotFirst, "g5.4xlarge"
 			run := r.AddRun(sandbox.RunSpec{})
 			r.attemptOf(run, "small", passing)
 			r.attemptOf(run, "hungry", finishing(sandbox.Failure, kernelKill, outOfMemory))

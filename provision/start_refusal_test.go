@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/input"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 )
 
@@ -18,7 +20,7 @@ const (
 
 // withChoices gives the launch two regions, markets and types to fall back on.
 func (r *rig) withChoices() {
-	r.opts.Regions, r.opts.Market = []string{"us-east-1", "us-east-2"}, SpotFirst
+	r.opts.Regions, r.opts.Market = []string{"us-east-1", "us-east-2"}, cloud.SpotFirst
 	r.opts.InstanceTypes = []string{"g5.xlarge", "g6.xlarge"}
 }
 
@@ -26,7 +28,7 @@ func denying(d sandbox.Denial) func(*rig)   { return func(r *rig) { r.DenyLaunch
 func refusing(f sandbox.Refusal) func(*rig) { return func(r *rig) { r.Refuse(f) } }
 
 func isInputError(err error) bool {
-	_, ok := errors.AsType[*InputError](err)
+	ok := input.IsMistake(err)
 	return ok
 }
 
@@ -75,7 +77,7 @@ func TestWhatIsWrongInOnePlacementMovesTheLaunchToTheNext(t *testing.T) {
 				if tried := placesTried(result); len(tried) != c.refusals+1 || tried[c.refusals] != c.place {
 					t.Errorf("tried %q, want %s after %d refusals", tried, c.place, c.refusals)
 				}
-				r.wantSaid(Warning, c.warning)
+				r.wantSaid(progress.Warning, c.warning)
 				r.wantJust(r.Instance(result.Machines[0].ID))
 			})
 		})
@@ -123,7 +125,7 @@ func TestWhatIsWrongEverywhereIsExplainedAndNotWaitedFor(t *testing.T) {
 
 func TestADenialBesideALackOfCapacityIsNotTheCallersToFixAndIsAskedOnce(t *testing.T) {
 	inSandbox(t, func(t *testing.T, r *rig) {
-		r.opts.Market, r.opts.CapacityTimeout = SpotFirst, time.Minute
+		r.opts.Market, r.opts.CapacityTimeout = cloud.SpotFirst, time.Minute
 		r.DenyLaunch(sandbox.Denial{By: bySCP, Market: sandbox.Spot})
 		r.Refuse(sandbox.Refusal{})
 		result, err := r.fail("service control policy", "InsufficientInstanceCapacity", "for 1m")
@@ -157,7 +159,7 @@ func TestCheckLeavesOutWhatStartWouldFallBackFrom(t *testing.T) {
 		if len(problems) > 0 || len(placements) != 6 || placements[0].String() != "g5.xlarge in us-east-2a (on-demand)" {
 			t.Errorf("got %v and %v", placements, problems)
 		}
-		r.wantSaid(Warning, "service control policy")
+		r.wantSaid(progress.Warning, "service control policy")
 
 		r.DenyLaunch(sandbox.Denial{By: bySCP})
 		_, problems = Check(t.Context(), r.opts)
@@ -178,14 +180,14 @@ func TestPricesFollowThePartition(t *testing.T) {
 		r.refuse("0.526 CNY an hour")
 		r.opts.MaxPrice = 1
 		wantSame(t, "a price in dollars", r.succeed().Machines[0].Price, nil)
-		r.wantSaid(Note, "prices there are in CNY")
+		r.wantSaid(progress.Note, "prices there are in CNY")
 
 		r.SetQuota("cn-north-1", sandbox.QuotaOnDemandG, 0)
 		_, _ = r.fail("https://cn-north-1.console.amazonaws.cn/")
 	})
 	in("us-gov-west-1", func(t *testing.T, r *rig) {
 		r.launch()
-		r.wantSaid(Note, "GovCloud has no Pricing API")
+		r.wantSaid(progress.Note, "GovCloud has no Pricing API")
 		wantSame(t, "calls to it", r.Calls().Count(sandbox.Match{Service: sandbox.Pricing}), 0)
 
 		r.opts.Market = cloud.Spot

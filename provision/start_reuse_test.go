@@ -10,6 +10,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/input"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 )
 
@@ -100,7 +101,7 @@ func TestRollbackNeverEndsAMachineThatWasMerelyReused(t *testing.T) {
 		r.opts.Count, r.opts.Force, r.boots = 2, true, []sandbox.Boot{{Never: true}}
 		r.opts.BootTimeout = time.Minute
 		_, _ = r.fail("did not come online")
-		r.wantSaid(Phase, "reusing "+m.ID)
+		r.wantSaid(progress.Phase, "reusing "+m.ID)
 		wantSame(t, "ended and registered", []bool{m.Ended(), m.Runner().Registered()}, []bool{false, true})
 	})
 }
@@ -143,7 +144,7 @@ func TestAMachineThatMayNotBeClaimedIsNotReused(t *testing.T) {
 		m := r.idleMachine()
 		r.DenyBy("", sandbox.Match{TagKey: cloud.TagClaimedBy})
 		wantSame(t, "reused, and claimed", []bool{r.launch() == m, m.Tag(cloud.TagClaimed) != ""}, []bool{false, false})
-		r.wantSaid(Note, "apply terraform/setup again")
+		r.wantSaid(progress.Note, "apply terraform/setup again")
 	})
 }
 

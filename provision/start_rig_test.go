@@ -2,7 +2,6 @@ package provision
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,7 +15,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/ec2launch"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/input"
+	"github.com/runnerctl/runnerctl/internal/launch"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/runner"
 	"github.com/runnerctl/runnerctl/terraform"
@@ -35,11 +37,11 @@ type rig struct {
 	t    testing.TB
 	opts StartOptions
 	// engine, where set, stands in for the one that the options name.
-	engine ec2launch.Backend
+	engine ec2.Backend
 
 	mu      sync.Mutex
 	boots   []sandbox.Boot // for the next machines; later ones come online after bootTime
-	events  []Event
+	events  []progress.Event
 	secrets []string
 }
 
@@ -68,8 +70,7 @@ func (r *rig) connect(transport http.RoundTripper) {
 	}
 	r.opts = StartOptions{
 		GitHub: github, Cloud: r.cloudClient(transport, credentials.NewStaticCredentialsProvider(sandbox.AccessKeyID, sandbox.SecretKey, "")),
-		Scope: runner.NewScope("github.com", "acme", "ml"), Regions: []string{"us-east-1"}, Engine: EC2,
-		Progress: func(e Event) {
+		Progress: func(e progress.Event) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.events = append(r.events, e)
@@ -79,11 +80,14 @@ func (r *rig) connect(transport http.RoundTripper) {
 			defer r.mu.Unlock()
 			r.secrets = append(r.secrets, secret)
 		},
+		Spec: cloud.Spec{
+			Scope: runner.NewScope("github.com", "acme", "ml"), Regions: []string{"us-east-1"}, Engine: cloud.EC2,
+		},
 	}
 }
 
-func (r *rig) cloudClient(transport http.RoundTripper, keys aws.CredentialsProvider) *cloud.Client {
-	client, err := cloud.New(r.t.Context(), cloud.Options{AWS: &aws.Config{
+func (r *rig) cloudClient(transport http.RoundTripper, keys aws.CredentialsProvider) *ec2.Client {
+	client, err := ec2.New(r.t.Context(), ec2.Options{AWS: &aws.Config{
 		BaseEndpoint: aws.String(r.AWSURL()), Credentials: keys, HTTPClient: &http.Client{Transport: transport},
 	}})
 	if err != nil {
@@ -113,18 +117,18 @@ func (r *rig) inRun(run *sandbox.Run, name string) *sandbox.Job {
 	if !job.Start(host) {
 		r.t.Fatalf("job %s cannot start", name)
 	}
-	r.opts.Workflow = Workflow{Run: runner.RunRef{Repo: runner.NewScope("github.com", "acme", "ml"), ID: run.ID}, Attempt: run.Attempt(), RunnerName: host.Name}
+	r.opts.Workflow = launch.Workflow{Run: runner.RunRef{Repo: runner.NewScope("github.com", "acme", "ml"), ID: run.ID}, Attempt: run.Attempt(), RunnerName: host.Name}
 	return job
 }
 
-func (r *rig) startWith(ctx context.Context) (StartResult, error) {
+func (r *rig) startWith(ctx context.Context) (launch.Result, error) {
 	if r.engine == nil {
 		return Start(ctx, r.opts)
 	}
 	opts := r.opts
-	opts.Engine = Terraform
-	return start(ctx, opts, func(terraform.Options) func(context.Context) (ec2launch.Backend, error) {
-		return func(context.Context) (ec2launch.Backend, error) { return r.engine, nil }
+	opts.Engine = cloud.Terraform
+	return start(ctx, opts, func(terraform.Options) func(context.Context) (ec2.Backend, error) {
+		return func(context.Context) (ec2.Backend, error) { return r.engine, nil }
 	})
 }
 
@@ -134,7 +138,7 @@ func (r *rig) launch() *sandbox.Instance {
 	return r.Instance(r.succeed().Machines[0].ID)
 }
 
-func (r *rig) succeed() StartResult {
+func (r *rig) succeed() launch.Result {
 	r.t.Helper()
 	result, err := r.startWith(r.t.Context())
 	if err != nil {
@@ -144,7 +148,7 @@ func (r *rig) succeed() StartResult {
 }
 
 // fail expects a launch to fail with those words, and to leave nothing behind.
-func (r *rig) fail(words ...string) (StartResult, error) {
+func (r *rig) fail(words ...string) (launch.Result, error) {
 	r.t.Helper()
 	machines, runners := r.Live(), r.Runners()
 	result, err := r.startWith(r.t.Context())
@@ -158,7 +162,7 @@ func (r *rig) refuse(words ...string) {
 	r.t.Helper()
 	r.ResetCalls()
 	_, err := r.fail(words...)
-	if _, ok := errors.AsType[*InputError](err); !ok || strings.Contains(err.Error(), "\n") {
+	if ok := input.IsMistake(err); !ok || strings.Contains(err.Error(), "\n") {
 		r.t.Errorf("want one InputError, got %v", err)
 	}
 	if writes := r.Calls().Writes(); len(writes) > 0 {
@@ -198,13 +202,13 @@ func (r *rig) wantJust(m *sandbox.Instance) {
 	r.wantOnly([]*sandbox.Instance{m}, []*sandbox.Runner{m.Runner()})
 }
 
-func (r *rig) said(level Level, words string) bool {
+func (r *rig) said(level progress.Level, words string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.ContainsFunc(r.events, func(e Event) bool { return e.Level == level && strings.Contains(e.Text, words) })
+	return slices.ContainsFunc(r.events, func(e progress.Event) bool { return e.Level == level && strings.Contains(e.Text, words) })
 }
 
-func (r *rig) wantSaid(level Level, words string) {
+func (r *rig) wantSaid(level progress.Level, words string) {
 	r.t.Helper()
 	if !r.said(level, words) {
 		r.t.Errorf("nothing of level %d says %q:\n%s", level, words, r.log())
@@ -228,7 +232,7 @@ func wantSame[T any](t testing.TB, what string, got, want T) {
 	}
 }
 
-func placesTried(result StartResult) (places []string) {
+func placesTried(result launch.Result) (places []string) {
 	for _, attempt := range result.Attempts {
 		places = append(places, attempt.String())
 	}

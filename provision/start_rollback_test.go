@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/launch"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 )
 
@@ -16,7 +18,7 @@ var badGPU = sandbox.Boot{After: time.Minute, PowerOff: true, Console: "runnerct
 	"runnerctl: ended reason=bad-gpu detail=stage gpu failed\nrunnerctl: last nvidia-smi lists 3 of 4 GPUs\n"}
 
 // interrupt runs a launch that is cancelled when arm says so, and expects it back within the time that Actions allows.
-func (r *rig) interrupt(arm func(signal func())) (StartResult, error) {
+func (r *rig) interrupt(arm func(signal func())) (launch.Result, error) {
 	r.t.Helper()
 	ctx, cancel := context.WithCancel(r.t.Context())
 	defer cancel()
@@ -40,7 +42,7 @@ func TestARunnerThatNeverComesOnlineShowsItsConsoleAndIsRolledBack(t *testing.T)
 		r.opts.SchedulerRole = schedulerRole
 		r.boots = []sandbox.Boot{{Never: true, Console: "runnerctl: stage download\ncurl: (28) Connection timed out\n"}}
 		result, err := r.fail("--boot-timeout of 10m", "stage download", "--proxy")
-		boot, ok := errors.AsType[*BootError](err)
+		boot, ok := errors.AsType[*launch.BootError](err)
 		if !ok || !slices.Contains(boot.Console, "curl: (28) Connection timed out") {
 			t.Errorf("the error lacks the console: %#v", err)
 		}
@@ -169,7 +171,7 @@ func TestASilentGitHubAndAFailingTagCannotKeepAMachineAlive(t *testing.T) {
 			})
 		})
 		wantSame(t, "machines", len(r.Live()), 0)
-		r.wantSaid(Note, "left for `runnerctl reconcile`")
+		r.wantSaid(progress.Note, "left for `runnerctl reconcile`")
 	})
 }
 
@@ -245,7 +247,7 @@ func TestWhileGitHubIsDownARollbackKeepsOnlyAMachineThatAJobMayHaveReached(t *te
 			result, _ := r.startWith(t.Context())
 			wantSame(t, "spared, live and rolled back", []int{len(result.Spared), len(r.Live()), len(result.RolledBack)}, []int{kept, kept, 2 - kept})
 			wantSame(t, "a job lives", slices.ContainsFunc(r.Live(), (*sandbox.Instance).Working), kept == 1)
-			wantSame(t, "reported", r.said(Warning, "is left running, because GitHub could not say"), kept == 1)
+			wantSame(t, "reported", r.said(progress.Warning, "is left running, because GitHub could not say"), kept == 1)
 		})
 	}
 }
@@ -261,11 +263,11 @@ func TestARollbackSparesAMachineThatSomebodyHasPutOnHold(t *testing.T) {
 
 func TestALaunchWhoseResultCannotBePublishedIsRolledBack(t *testing.T) {
 	inSandbox(t, func(_ *testing.T, r *rig) {
-		r.opts.Publish = func(StartResult) error { return errors.New("the disk is full") }
+		r.opts.Publish = func(launch.Result) error { return errors.New("the disk is full") }
 		_, _ = r.fail("the disk is full")
 	})
 	inSandbox(t, func(t *testing.T, r *rig) {
-		r.opts.Publish = func(StartResult) error { <-t.Context().Done(); return nil }
+		r.opts.Publish = func(launch.Result) error { <-t.Context().Done(); return nil }
 		_, _ = r.interrupt(after(time.Hour))
 		r.wantOnly(nil, nil)
 	})

@@ -10,9 +10,9 @@ import (
 
 var createTags = sandbox.Match{Op: "CreateTags"}
 
-func (r *rig) withTags(engine Engine) {
+func (r *rig) withTags(engine cloud.Engine) {
 	r.opts.Market, r.opts.Tags = cloud.Spot, []cloud.Tag{{Key: "team", Value: "ml"}}
-	if engine == Terraform {
+	if engine == cloud.Terraform {
 		r.useWaiter(10*time.Second, nil)
 	}
 }
@@ -24,7 +24,7 @@ func teamTags(m *sandbox.Instance) [4]string {
 }
 
 func TestTagsReachTheNetworkInterfaceAndTheSpotRequest(t *testing.T) {
-	for engine, laterCalls := range map[Engine]int{EC2: 0, Terraform: 2} {
+	for engine, laterCalls := range map[cloud.Engine]int{cloud.EC2: 0, cloud.Terraform: 2} {
 		inWorld(t, sandbox.Options{VisibleAfter: 15 * time.Second}, func(t *testing.T, r *rig) {
 			r.withTags(engine)
 			wantSame(t, "spot", teamTags(r.launch()), [4]string{"ml", "ml", "ml", "ml"})
@@ -39,7 +39,7 @@ func TestTagsReachTheNetworkInterfaceAndTheSpotRequest(t *testing.T) {
 
 func TestAPolicyThatDeniesThoseTagsIsToBeAppliedAgain(t *testing.T) {
 	inSandbox(t, func(t *testing.T, r *rig) {
-		r.withTags(EC2)
+		r.withTags(cloud.EC2)
 		r.DenyLaunch(sandbox.Denial{Action: "ec2:CreateTags", Resource: "network-interface"})
 		_, _ = r.fail("ec2:CreateTags", "apply terraform/setup again")
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 	"github.com/runnerctl/runnerctl/runner"
@@ -38,7 +39,7 @@ func TestCredentialsAndARegionAreEnoughForAGPUMachineThatEndsItself(t *testing.T
 		if strings.Contains(r.log(), state.JITConfig) {
 			t.Error("the JIT configuration is in the log")
 		}
-		r.wantSaid(Note, "without --scheduler-role")
+		r.wantSaid(progress.Note, "without --scheduler-role")
 	})
 }
 
@@ -58,31 +59,12 @@ func TestTheRecordGoesOutInTheLaunchCallAndKeepsEC2sTime(t *testing.T) {
 			"Name": m.Runner().Name, "team": "vision",
 			cloud.TagSchema: "1", cloud.TagScope: "github.com/acme/ml", cloud.TagLabel: result.Label,
 			cloud.TagRunner: m.Runner().Name, cloud.TagRunnerID: fmt.Sprint(m.Runner().ID),
-			cloud.TagJobs: "one", cloud.TagShared: "false", cloud.TagShape: r.opts.withDefaults().shape(),
+			cloud.TagJobs: "one", cloud.TagShared: "false", cloud.TagShape: r.opts.Resolved().Shape,
 			cloud.TagRun: run.URL(), cloud.TagStartJob: fmt.Sprint(job.ID), cloud.TagRetries: "2", cloud.TagOnOOM: "g5.2xlarge",
 			cloud.TagCreated: now.Format(time.RFC3339), cloud.TagDeadline: now.Add(390 * time.Minute).Format(time.RFC3339),
 			cloud.TagBootTimeout: "10m0s", cloud.TagIdleTimeout: "15m0s",
 		})
 	})
-}
-
-func TestAMachineIsSharedWhereAnotherRunCouldAskForIt(t *testing.T) {
-	repo := runner.NewScope("github.com", "acme", "ml")
-	inRun := Workflow{Run: runner.RunRef{Repo: repo, ID: 4711}}
-	for name, c := range map[string]struct {
-		opts   StartOptions
-		shared bool
-	}{
-		"a unique label":             {StartOptions{Scope: repo, Workflow: inRun}, false},
-		"the run id in the label":    {StartOptions{Scope: repo, Workflow: inRun, Label: "gpu-4711-1"}, false},
-		"the run id inside a number": {StartOptions{Scope: repo, Workflow: inRun, Label: "gpu-147110"}, true},
-		"a chosen label":             {StartOptions{Scope: repo, Workflow: inRun, Label: "gpu"}, true},
-		"extra labels":               {StartOptions{Scope: repo, Workflow: inRun, ExtraLabels: []string{"gpu"}}, true},
-		"no workflow":                {StartOptions{Scope: repo}, true},
-		"another repository's":       {StartOptions{Scope: runner.NewScope("github.com", "acme", "web"), Workflow: inRun}, true},
-	} {
-		wantSame(t, name, c.opts.request(nil).Shared(), c.shared)
-	}
 }
 
 func TestEachTypeGetsTheImageAndRunnerOfItsArchitecture(t *testing.T) {
@@ -106,7 +88,7 @@ func TestTheMachineIsToldItsSettingsAndHowManyGPUsToExpect(t *testing.T) {
 	}{{"g5.12xlarge", false, "4"}, {"g5.12xlarge", true, "0"}, {"g4ad.xlarge", false, "0"}, {"c5.xlarge", false, "0"}} {
 		inSandbox(t, func(t *testing.T, r *rig) {
 			r.opts.InstanceTypes = []string{c.instanceType}
-			r.opts.Guest = Guest{
+			r.opts.Guest = cloud.Guest{
 				User: "trainer", PreRunnerScript: "mkdir /data", Proxy: "http://proxy:3128", NoProxy: "models.internal",
 				SwapMiB: 8192, StopNotice: 7 * time.Minute, StallTimeout: time.Hour, SkipGPUCheck: c.skip,
 			}
@@ -126,7 +108,7 @@ func TestATagKeyThatMetadataCannotHoldTurnsMetadataTagsOff(t *testing.T) {
 			r.opts.Tags = []cloud.Tag{{Key: key, Value: "ml"}}
 			m := r.launch()
 			wantSame(t, key+": metadata tags", m.Launch().MetadataTags, readable)
-			wantSame(t, key+": warned", r.said(Warning, "hold, extend, drain"), !readable)
+			wantSame(t, key+": warned", r.said(progress.Warning, "hold, extend, drain"), !readable)
 			wantSame(t, key, m.Tag(key), "ml")
 		})
 	}
@@ -137,7 +119,7 @@ func TestTheScheduleIsMadeWhileTheMachineBootsEvenIfEC2IsSlowToListIt(t *testing
 		r.opts.SchedulerRole, r.opts.MaxLifetime = schedulerRole, time.Hour
 		m := r.launch()
 		wantSame(t, "schedule tag", m.Tag(cloud.TagSchedule), m.Runner().Name)
-		wantSame(t, "the note on what is not covered", r.said(Note, "--scheduler-role"), false)
+		wantSame(t, "the note on what is not covered", r.said(progress.Note, "--scheduler-role"), false)
 		r.Advance(time.Hour)
 		wantSame(t, "ended at the deadline, before the guard's turn", m.Ended(), false)
 		r.Advance(3 * time.Minute)
@@ -154,9 +136,9 @@ func TestDeniedOptionalLookUpsDoNotFailALaunch(t *testing.T) {
 		}
 		r.opts.SchedulerRole = schedulerRole
 		wantSame(t, "price", r.succeed().Machines[0].Price, nil)
-		r.wantSaid(Warning, "scheduler:CreateSchedule")
-		r.wantSaid(Note, "ec2:DescribeRouteTables")
-		r.wantSaid(Note, "Actions: read")
+		r.wantSaid(progress.Warning, "scheduler:CreateSchedule")
+		r.wantSaid(progress.Note, "ec2:DescribeRouteTables")
+		r.wantSaid(progress.Note, "Actions: read")
 	})
 }
 
@@ -172,7 +154,7 @@ func TestStartReturnsWithinASecondOfTheRunnerAndSpendsNoQuotaOnWaiting(t *testin
 		if used := r.RateLimitUsed(); used > 5 {
 			t.Errorf("spent %d of GitHub's rate limit", used)
 		}
-		r.wantSaid(Phase, "is in boot stage download")
+		r.wantSaid(progress.Phase, "is in boot stage download")
 	})
 }
 
@@ -207,7 +189,7 @@ func TestAMachineForManyJobsGetsARegistrationTokenAndItsUserIsTold(t *testing.T)
 		if data := sandboxtest.UserData(t, m); !strings.Contains(data, r.secrets[0]) || !strings.Contains(data, "https://github.com/acme/ml") {
 			t.Error("the user data lacks the token or where to use it")
 		}
-		r.wantSaid(Note, "can read a token")
+		r.wantSaid(progress.Note, "can read a token")
 	})
 }
 
@@ -225,7 +207,7 @@ func TestGitHubAndEC2FailingForAWhileDuringTheBootCostsNoMachine(t *testing.T) {
 		r.Inject(sandbox.Match{Op: "ListRunners"}, sandbox.Fault{Status: 502, Skip: 2, Times: 30})
 		r.Inject(sandbox.Match{Op: "DescribeInstances"}, sandbox.Fault{Status: 503})
 		r.wantJust(r.launch())
-		r.wantSaid(Warning, "still trying")
+		r.wantSaid(progress.Warning, "still trying")
 	})
 }
 

@@ -7,6 +7,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
+	"github.com/runnerctl/runnerctl/internal/launch"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 )
 
@@ -74,7 +76,7 @@ func TestALongOutageEndsTheLaunchAndABadTokenDoesSoAtOnce(t *testing.T) {
 	inSandbox(t, func(t *testing.T, r *rig) {
 		r.Inject(allOfGitHub, sandbox.Fault{Status: 503})
 		wantSame(t, "the caller's to fix", isInputError(r.failWithin(70*time.Second, "503")), false)
-		r.wantSaid(Warning, "still trying")
+		r.wantSaid(progress.Warning, "still trying")
 	})
 	inSandbox(t, func(t *testing.T, r *rig) {
 		r.RevokeToken(sandbox.Token)
@@ -111,7 +113,7 @@ func TestTheQuotaOfAMachineThatIsShuttingDownIsWaitedFor(t *testing.T) {
 		last := r.launch()
 		last.Terminate()
 		r.launch()
-		r.wantSaid(Phase, last.ID+" is shutting down")
+		r.wantSaid(progress.Phase, last.ID+" is shutting down")
 	})
 	withRoomForOne(sandboxDefault, func(t *testing.T, r *rig) { // and so a bad GPU can be replaced
 		r.boots = []sandbox.Boot{lingeringBadGPU}
@@ -144,7 +146,7 @@ func TestAReservationWhoseMachineIsShuttingDownIsWaitedFor(t *testing.T) {
 		r.opts.Reservations = []string{r.AddReservation(sandbox.Reservation{})}
 		r.launch().Terminate()
 		wantSame(t, "reservation", r.launch().Launch().Reservation, r.opts.Reservations[0])
-		r.wantSaid(Phase, "is shutting down")
+		r.wantSaid(progress.Phase, "is shutting down")
 	})
 }
 
@@ -168,7 +170,7 @@ func TestCapacityTimeoutWaitsForRoomUnderMaxMachines(t *testing.T) {
 func TestLaunchesThatWaitUnderMaxMachinesAllGetTheirTurn(t *testing.T) {
 	inWorld(t, sandbox.Options{Latency: 50 * time.Millisecond, PendingFor: 5 * time.Second}, func(t *testing.T, r *rig) {
 		r.opts.MaxMachines, r.opts.Count, r.opts.CapacityTimeout = 2, 2, time.Hour
-		results := make(chan StartResult)
+		results := make(chan launch.Result)
 		for range 3 {
 			go func() {
 				result, err := r.startWith(t.Context())
@@ -211,7 +213,7 @@ func TestTheWaitForCapacityStopsWhileTheCredentialsStillAllowARollback(t *testin
 	withCapacityAfter(58*time.Minute, func(t *testing.T, r *rig) {
 		r.useSession(t, time.Hour, false)
 		_ = r.failWithin(46*time.Minute, "for 45m", "credentials may expire", "role-duration-seconds")
-		r.wantSaid(Warning, "--capacity-timeout is cut to 45m")
+		r.wantSaid(progress.Warning, "--capacity-timeout is cut to 45m")
 	})
 	withCapacityAfter(44*time.Minute, func(t *testing.T, r *rig) {
 		r.useSession(t, time.Hour, false)
@@ -221,11 +223,11 @@ func TestTheWaitForCapacityStopsWhileTheCredentialsStillAllowARollback(t *testin
 	withCapacityAfter(70*time.Minute, func(t *testing.T, r *rig) {
 		r.useSession(t, 3*time.Hour, true)
 		r.launch()
-		wantSame(t, "warned", r.said(Warning, "credentials"), false)
+		wantSame(t, "warned", r.said(progress.Warning, "credentials"), false)
 	})
 	withCapacityAfter(70*time.Minute, func(t *testing.T, r *rig) { // keys that never expire
 		r.launch()
-		wantSame(t, "warned", r.said(Warning, "credentials"), false)
+		wantSame(t, "warned", r.said(progress.Warning, "credentials"), false)
 	})
 }
 

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/ec2fleet"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/awserr"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/internal/launch"
@@ -27,14 +28,14 @@ const (
 // StopOptions configures Stop.
 type StopOptions struct {
 	GitHub *runner.Client
-	Cloud  *cloud.Client
+	Cloud  *ec2.Client
 	Selection
 
 	// Force ends machines whatever they are doing.
 	Force bool
 	// Workflow is the calling job, if any. It may stop the machines that it
 	// started itself, and takes care with those of other runs.
-	Workflow Workflow
+	Workflow launch.Workflow
 }
 
 // Stopped is what became of one machine.
@@ -64,12 +65,12 @@ func Stop(ctx context.Context, opts StopOptions) (StopResult, error) {
 	defer stopPricing()
 	priced := make(chan cloud.Prices, 1)
 	go func() {
-		prices, _ := opts.Cloud.Prices(pricing, found.machines) // a missing price shows as unknown
+		prices, _ := opts.Cloud.Prices(pricing, cloud.Offers(found.Machines)...) // a missing price shows as unknown
 		priced <- prices
 	}()
 
-	readings, orders := make([]*evidence.Reading, len(found.machines)), make([]ending.Order, len(found.machines))
-	for i, m := range found.machines {
+	readings, orders := make([]*evidence.Reading, len(found.Machines)), make([]ending.Order, len(found.Machines))
+	for i, m := range found.Machines {
 		readings[i] = &evidence.Reading{Subject: evidence.Ours(&m, opts.Scope), At: asked}
 		orders[i] = ending.Order{Reading: readings[i], Reason: func() string { return stopReason(readings[i]) }}
 	}
@@ -83,12 +84,8 @@ func Stop(ctx context.Context, opts StopOptions) (StopResult, error) {
 	result := StopResult{Machines: make([]Stopped, len(readings)), Notes: found.notes}
 	untidy := make([]error, len(readings))
 	pace.Each(len(readings), func(i int) {
-		if r := readings[i]; outcomes[i].Ended || r.Machine.Gone() {
-			if len(r.Runners) > 0 && !outcomes[i].Deregistered {
-				untidy[i] = ender.Deregister(ctx, r.Machine, r.Runners[0])
-			}
-			untidy[i] = errors.Join(untidy[i], opts.Cloud.RemoveSchedule(ctx, *r.Machine))
-		}
+		left := ender.Tidy(ctx, readings[i], outcomes[i])
+		untidy[i] = errors.Join(left.Runners, left.Schedule)
 	})
 
 	defer time.AfterFunc(priceGrace, stopPricing).Stop()
@@ -96,18 +93,18 @@ func Stop(ctx context.Context, opts StopOptions) (StopResult, error) {
 	result.At = opts.Cloud.Now()
 	for i, r := range readings {
 		s := describeStop(r, outcomes[i])
-		s.Machine, s.Cost = found.machines[i], prices.Cost(r.Machine, r.LastWorked(result.At), result.At)
+		s.Machine, s.Cost = found.Machines[i], prices.Cost(r.Machine, r.LastWorked(result.At), result.At)
 		result.Machines[i], errs = s, append(errs, s.Err)
 		if untidy[i] != nil {
 			result.Notes = append(result.Notes, fmt.Sprintf("%s is ended, but: %v", r.Machine.ID, untidy[i]))
 		}
 	}
-	return result, errors.Join(launch.Distinct(errs...)...)
+	return result, errors.Join(awserr.Distinct(errs...)...)
 }
 
 func (o StopOptions) ender(readings []*evidence.Reading) (*ending.Ender, ending.Policy) {
 	e := &ending.Ender{
-		Cloud: ec2fleet.Fleet{Client: o.Cloud}, GitHub: o.GitHub, Observer: evidence.NewObserver(o.GitHub),
+		Cloud: o.Cloud, GitHub: o.GitHub, Observer: evidence.NewObserver(o.GitHub),
 		Caller: ending.Caller{Run: o.Workflow.Run, RunnerName: o.Workflow.RunnerName},
 		Writes: ending.NewPacer(), Step: ending.StepsOf(stopPatience),
 	}
@@ -117,7 +114,7 @@ func (o StopOptions) ender(readings []*evidence.Reading) (*ending.Ender, ending.
 	if o.Workflow.Run.ID != 0 && slices.ContainsFunc(readings, (*evidence.Reading).Shared) {
 		e.Step = ending.StepsOf(sharedPatience)
 	}
-	return e, ending.ForStop(e.Caller, o.IDs, o.Label != "" || o.All)
+	return e, ending.ForStop(e.Caller, o.Query.IDs, len(o.Query.IDs) == 0 && o.Query.Run.ID == 0)
 }
 
 // stopReason is Finished where the machine's job had ended by itself, which leaves that job its retries.
@@ -127,8 +124,6 @@ func stopReason(r *evidence.Reading) string {
 		return ""
 	case r.Working != nil, r.Unknown != nil, r.Last == nil, r.Busy() && !r.OnlyJobIsOver():
 		return ending.Stop
-	case r.Machine.State == cloud.Stopping, r.Machine.State == cloud.Stopped: // that may be what ended the job
-		return ending.Stopped
 	}
 	return ending.Finished
 }

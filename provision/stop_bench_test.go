@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
 	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
@@ -21,7 +22,7 @@ func BenchmarkStop(b *testing.B) {
 				m := w.AddMachine(sandbox.MachineSpec{Run: w.AddRun(sandbox.RunSpec{})})
 				m.AddSchedule(m.Runner().Name, w.Now().Add(time.Hour))
 				clients := sandboxtest.Connect(b, w)
-				selection := provision.Selection{Scope: connect.Repo, Regions: []string{connect.Region}, Label: m.Tag("runnerctl:label")}
+				selection := provision.Selection{Scope: connect.Repo, Regions: []string{connect.Region}, Query: cloud.Query{Name: m.Tag("runnerctl:label")}}
 				_, err := provision.Stop(b.Context(), provision.StopOptions{GitHub: clients.GitHub, Cloud: clients.Cloud, Selection: selection})
 				if err != nil || !m.Ended() {
 					b.Fatalf("ended: %v; error: %v", m.Ended(), err)

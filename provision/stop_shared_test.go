@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/launch"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
 	"github.com/runnerctl/runnerctl/provision"
@@ -15,11 +16,11 @@ import (
 // stopsFrom are the three ways in which a job of the run can stop the machine.
 func stopsFrom(run *sandbox.Run, m *sandbox.Instance) map[string]provision.StopOptions {
 	ref := runner.RunRef{Repo: connect.Repo, ID: run.ID}
-	job := provision.Workflow{Run: ref, Attempt: 1}
+	job := launch.Workflow{Run: ref, Attempt: 1}
 	return map[string]provision.StopOptions{
-		"by run":   {Workflow: job, Selection: provision.Selection{Run: ref}},
-		"by label": {Workflow: job, Selection: provision.Selection{Label: m.Tag(cloud.TagLabel)}},
-		"by id":    {Workflow: job, Selection: provision.Selection{IDs: []string{m.ID}}},
+		"by run":   {Workflow: job, Selection: provision.Selection{Query: cloud.Query{Run: ref}}},
+		"by label": {Workflow: job, Selection: provision.Selection{Query: cloud.Query{Name: m.Tag(cloud.TagLabel)}}},
+		"by id":    {Workflow: job, Selection: provision.Selection{Query: cloud.Query{IDs: []string{m.ID}}}},
 	}
 }
 
@@ -46,7 +47,7 @@ func TestAClaimedMachineIsKeptUntilItsClaimerIsDoneWithIt(t *testing.T) {
 				f := newFleet(t)
 				m, claimer := f.add(sandbox.MachineSpec{Many: true, Shared: true, Label: "gpu"}), f.AddRun(sandbox.RunSpec{})
 				m.SetTag(cloud.TagClaimed, cloud.TimeTag("", f.Now().Add(-time.Minute)).Value)
-				m.SetTag(cloud.TagClaimedBy, cloud.Claim{Run: claimer.URL(), Nonce: "n"}.Tag().Value)
+				m.SetTag(cloud.TagClaimedBy, cloud.Claim{Run: runner.ParseRunURL(claimer.URL()), Nonce: "n"}.Tag().Value)
 				c.then(f, m, claimer)
 				caller := f.run
 				if c.claimer {
@@ -65,7 +66,7 @@ func TestAClaimThatComesWhileStopReadsGitHubKeepsTheMachine(t *testing.T) {
 	m, claimer := f.add(sandbox.MachineSpec{Many: true, Shared: true}), f.AddRun(sandbox.RunSpec{})
 	f.BeforeNext(sandbox.Match{Op: "ListJobs"}, func(sandbox.Call) {
 		m.SetTag(cloud.TagClaimed, cloud.TimeTag("", f.Now()).Value)
-		m.SetTag(cloud.TagClaimedBy, cloud.Claim{Run: claimer.URL(), Nonce: "n"}.Tag().Value)
+		m.SetTag(cloud.TagClaimedBy, cloud.Claim{Run: runner.ParseRunURL(claimer.URL()), Nonce: "n"}.Tag().Value)
 	})
 	if f.mustStop(stopsFrom(f.run, m)["by label"]); !m.Runner().Registered() {
 		t.Error("its runner was removed")
@@ -97,7 +98,7 @@ func TestAnOrganizationsRunnerThatIsBusyAndOfflineIsKeptUnlessItsOneJobIsOver(t 
 			}
 			m.Runner().SetBusy(true)
 			m.Runner().SetStatus(sandbox.Offline)
-			selection := provision.Selection{Scope: connect.Org, Regions: []string{connect.Region}, IDs: []string{m.ID}}
+			selection := provision.Selection{Scope: connect.Org, Regions: []string{connect.Region}, Query: cloud.Query{IDs: []string{m.ID}}}
 			if _, err := provision.Stop(t.Context(), provision.StopOptions{GitHub: f.GitHub, Cloud: f.Cloud, Selection: selection}); err != nil || m.Ended() != over {
 				t.Errorf("its job is over: %t; ended: %t; error: %v", over, m.Ended(), err)
 			}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
 	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
@@ -41,11 +42,11 @@ func (f fleet) here(s provision.Selection) provision.Selection {
 }
 
 func (f fleet) byLabel(m *sandbox.Instance) provision.StopOptions {
-	return provision.StopOptions{Selection: provision.Selection{Label: strings.ToUpper(m.Tag("runnerctl:label"))}}
+	return provision.StopOptions{Selection: provision.Selection{Query: cloud.Query{Name: strings.ToUpper(m.Tag("runnerctl:label"))}}}
 }
 
 func (f fleet) byRun() provision.StopOptions {
-	return provision.StopOptions{Selection: provision.Selection{Run: runner.RunRef{Repo: connect.Repo, ID: f.run.ID}}}
+	return provision.StopOptions{Selection: provision.Selection{Query: cloud.Query{Run: runner.RunRef{Repo: connect.Repo, ID: f.run.ID}}}}
 }
 
 func (f fleet) stop(opts provision.StopOptions) (provision.StopResult, error) {
@@ -155,7 +156,7 @@ func TestALabelThatTwoRunsUseDoesNotStopTheMachineThatTheOtherAwaits(t *testing.
 	ours := f.add(sandbox.MachineSpec{Label: "gpu", Shared: true})
 	theirs := f.add(sandbox.MachineSpec{Label: "gpu", Shared: true, Run: other, StartJob: start, Runner: sandbox.RunnerNeverOnline, Age: time.Minute})
 	opts := f.byLabel(ours)
-	opts.Workflow.Run = f.byRun().Run
+	opts.Workflow.Run = f.byRun().Query.Run
 	if f.mustStop(opts); !ours.Ended() || theirs.Ended() {
 		t.Errorf("ours ended: %v; theirs: %v", ours.Ended(), theirs.Ended())
 	}
@@ -181,7 +182,7 @@ func TestStopRecordsWhetherItInterruptedAJob(t *testing.T) {
 	stopped := f.add(sandbox.MachineSpec{Working: true, Run: f.AddRun(sandbox.RunSpec{})})
 	stopped.Stop()
 	f.Advance(15 * time.Minute)
-	f.mustStop(provision.StopOptions{Selection: provision.Selection{IDs: []string{done.ID, working.ID, stopped.ID}}, Force: true})
+	f.mustStop(provision.StopOptions{Selection: provision.Selection{Query: cloud.Query{IDs: []string{done.ID, working.ID, stopped.ID}}}, Force: true})
 	for m, want := range map[*sandbox.Instance]string{done: "finished", working: "stop", stopped: "stopped"} {
 		if got := m.Ending().Tags["runnerctl:ended"]; got != want {
 			t.Errorf("the reason is %q, want %q", got, want)

@@ -13,8 +13,8 @@ import (
 // Adoption recognises the machines that another tool launched, and their
 // runners: by their tags or, failing that for "tag:", by their user data.
 type Adoption struct {
-	filters []cloud.Filter
-	owns    func(m *cloud.Machine, runnerName string) bool
+	tags []cloud.TagPattern
+	owns func(m *cloud.Machine, runnerName string) bool
 	// repoTag and runTag name the tags that say whom the machine serves, where there are any.
 	repoTag, runTag string
 	tag             cloud.Tag // of "tag:KEY=VALUE"
@@ -28,34 +28,34 @@ func ParseAdoption(text string) (Adoption, error) {
 	switch tool = strings.ToLower(strings.TrimSpace(tool)); {
 	case tool == "cml" && tag == "":
 		return Adoption{
-			filters: []cloud.Filter{cloud.TagStartsWith("Id", "cml-")},
-			owns:    func(m *cloud.Machine, name string) bool { return name == m.Tag("Id") || name == m.Tag("Name") },
+			tags: []cloud.TagPattern{{Key: "Id", Value: "cml-", Prefix: true}},
+			owns: func(m *cloud.Machine, name string) bool { return name == m.Tag("Id") || name == m.Tag("Name") },
 		}, nil
 	case tool == "ec2-gha" && tag == "":
 		return Adoption{
-			filters: []cloud.Filter{cloud.TagStartsWith("Repository", ""), cloud.TagStartsWith("Workflow", ""), cloud.TagStartsWith("URL", "")},
+			tags:    []cloud.TagPattern{{Key: "Repository", Prefix: true}, {Key: "Workflow", Prefix: true}, {Key: "URL", Prefix: true}},
 			owns:    func(m *cloud.Machine, name string) bool { return strings.HasPrefix(name, "ec2-"+m.ID+"-") },
 			repoTag: "Repository",
 			runTag:  "URL",
 		}, nil
 	case tool == "tag" && paired && key != "":
 		return Adoption{
-			filters: []cloud.Filter{cloud.TagIs(key, value)},
-			tag:     cloud.Tag{Key: key, Value: value},
-			owns:    func(m *cloud.Machine, name string) bool { return name == m.Tag("Name") || strings.Contains(name, m.ID) },
+			tags: []cloud.TagPattern{{Key: key, Value: value}},
+			tag:  cloud.Tag{Key: key, Value: value},
+			owns: func(m *cloud.Machine, name string) bool { return name == m.Tag("Name") || strings.Contains(name, m.ID) },
 		}, nil
 	}
 	return Adoption{}, fmt.Errorf("%.80q is not a kind of machine that can be adopted: give cml, ec2-gha or tag:KEY=VALUE", text)
 }
 
-// adopted returns the machines, live or not, that an adoption recognises, given what each one's filters found.
+// adopted returns the machines, live or not, that an adoption recognises, given what each one's tags found.
 func adopted(all []Adoption, lists [][]cloud.Machine, scopes []runner.Scope, report *Report) []evidence.Subject {
 	var found []*cloud.Machine
 	adoptions, withName := map[string][]Adoption{}, map[string]int{}
 	for n, machines := range lists {
 		for i := range machines {
 			m := &machines[i]
-			if m.Tag(cloud.TagSchema) != "" {
+			if m.Format != "" {
 				continue
 			}
 			if adoptions[m.ID] == nil {
@@ -94,7 +94,7 @@ func adopt(m *cloud.Machine, adoptions []Adoption, scopes []runner.Scope) (s evi
 			// Some versions write the repository's name without its owner.
 			return name != "" && !scope.Contains(runner.NewScope(scope.Host, owner, name))
 		})
-		run, _, _ := runner.ParseRunURL(m.Tag(a.runTag))
+		run := runner.ParseRunURL(m.Tag(a.runTag)).RunRef
 		if slices.ContainsFunc(s.Scopes, func(scope runner.Scope) bool { return scope.Contains(run.Repo) }) {
 			s.Run = run
 		}

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/internal/pace"
+	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -60,56 +62,46 @@ func scopeAt(url string) string {
 	return strings.TrimRight(scope, "/")
 }
 
-// userDataMatcher finds the runners of machines that were adopted by a tag, where no runner's name fits.
-type userDataMatcher struct {
-	adoptions []Adoption
-	cloud     *cloud.Client
-	observer  *evidence.Observer
-	report    *Report
-}
-
-func (u userDataMatcher) match(ctx context.Context, f *fleet) {
-	nameless := f.where(func(m *machineState) bool {
-		return m.Adopted() && m.Machine.State != cloud.Stopped && !m.Machine.Gone() && u.adoptedByTag(m.Machine) && !u.hasRunnerByName(ctx, m)
+// matchByUserData finds the runners of machines that were adopted by a tag, where no runner's name fits.
+func (p pass) matchByUserData(ctx context.Context) {
+	nameless := p.fleet.where(func(m *machineState) bool {
+		return m.Adopted() && m.Machine.State != cloud.Stopped && !m.Machine.Gone() && p.adoptedByTag(m.Machine) && !p.hasRunnerByName(ctx, m)
 	})
 	found, errs := make([]bootRegistration, len(nameless)), make([]error, len(nameless))
 	pace.Each(len(nameless), func(i int) {
-		data, err := u.cloud.UserData(ctx, *nameless[i].Machine)
+		data, err := p.Cloud.UserData(ctx, *nameless[i].Machine)
 		found[i], errs[i] = readBootRegistration(string(data)), err
 	})
-	machinesWith := map[bootRegistration]int{}
-	for _, registration := range found {
-		machinesWith[registration]++
-	}
+	machinesWith := lo.CountValues(found)
 	// A machine that could not be read may have any label.
 	allRead := !slices.ContainsFunc(errs, func(err error) bool { return err != nil })
 	for i, m := range nameless {
 		switch err := errs[i]; {
 		case err != nil && m.Retired():
 			// Its runner is removed, so only its label could show a job that still runs on it.
-			m.decision, m.refusal, m.err = keep(Unknown), firstSentence(err), err
+			m.decision, m.refusal, m.err = keep(Unknown), report.FirstSentence(err), err
 		case err != nil:
-			u.report.noteError(err)
+			p.NoteError(err)
 		default:
-			u.ownRunnerOf(ctx, m, found[i], allRead && machinesWith[found[i]] == 1)
+			p.ownRunnerOf(ctx, m, found[i], allRead && machinesWith[found[i]] == 1)
 		}
 	}
 }
 
-func (u userDataMatcher) adoptedByTag(m *cloud.Machine) bool {
-	return slices.ContainsFunc(u.adoptions, func(a Adoption) bool { return a.tag.Key != "" && slices.Contains(m.Tags, a.tag) })
+func (p pass) adoptedByTag(m *cloud.Machine) bool {
+	return slices.ContainsFunc(p.opts.Adopt, func(a Adoption) bool { return a.tag.Key != "" && slices.Contains(m.Tags, a.tag) })
 }
 
-func (u userDataMatcher) hasRunnerByName(ctx context.Context, m *machineState) bool {
+func (p pass) hasRunnerByName(ctx context.Context, m *machineState) bool {
 	return slices.ContainsFunc(m.Scopes, func(scope runner.Scope) bool {
-		list, _ := u.observer.Runners(ctx, scope) // the observer keeps a failure, and the machine is then unknown
+		list, _ := p.Observer.Runners(ctx, scope) // the observer keeps a failure, and the machine is then unknown
 		return slices.ContainsFunc(list.Items, func(r runner.Runner) bool { return m.Owns(r.Name) })
 	})
 }
 
 // ownRunnerOf gives the machine the runner that its user data describes. It
 // ignores a label that two machines or two runners have.
-func (u userDataMatcher) ownRunnerOf(ctx context.Context, m *machineState, boot bootRegistration, onlyMachine bool) {
+func (p pass) ownRunnerOf(ctx context.Context, m *machineState, boot bootRegistration, onlyMachine bool) {
 	i := slices.IndexFunc(m.Scopes, func(scope runner.Scope) bool { return scope.String() == boot.scope })
 	if i < 0 {
 		return
@@ -117,7 +109,7 @@ func (u userDataMatcher) ownRunnerOf(ctx context.Context, m *machineState, boot 
 	m.Scopes, m.BootLabel = m.Scopes[i:i+1], boot.label
 	name := boot.name
 	if boot.label != "" {
-		list, _ := u.observer.Runners(ctx, m.Scopes[0])
+		list, _ := p.Observer.Runners(ctx, m.Scopes[0])
 		labelled := slices.DeleteFunc(slices.Clone(list.Items), func(r runner.Runner) bool { return !r.Has(boot.label) })
 		if len(labelled) != 1 || !onlyMachine {
 			return

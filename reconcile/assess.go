@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/evidence"
 )
@@ -16,17 +18,8 @@ const (
 	maxOthersRead   = 300
 )
 
-// assessor gathers the evidence on each machine, and applies the rules.
-type assessor struct {
-	fleet    *fleet
-	policy   Policy
-	cloud    *cloud.Client
-	observer *evidence.Observer
-	userData userDataMatcher
-	report   *Report
-}
-
-func (a assessor) assessAll(ctx context.Context) {
+// assessAll gathers the evidence on each machine, and applies the rules.
+func (p pass) assessAll(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	var (
@@ -34,56 +27,56 @@ func (a assessor) assessAll(ctx context.Context) {
 		cpuErr error
 		reads  sync.WaitGroup
 	)
-	reads.Go(func() { cpu, cpuErr = a.readCPU(ctx) })
+	reads.Go(func() { cpu, cpuErr = p.readCPU(ctx) })
 	// A scope with no machines is read too: it may hold dead registrations, and lost access should show.
-	for _, scope := range a.fleet.scopes {
-		reads.Go(func() { _, _ = a.observer.Runners(ctx, scope) })
+	for _, scope := range p.Scopes {
+		reads.Go(func() { _, _ = p.Observer.Runners(ctx, scope) })
 	}
-	a.userData.match(ctx, a.fleet)
-	a.observer.ReadOwnRuns(ctx, a.worthReading(a.observer.ReadFleet(ctx, readingsOf(a.fleet.live))))
+	p.matchByUserData(ctx)
+	p.Observer.ReadOwnRuns(ctx, p.worthReading(p.Observer.ReadFleet(ctx, readingsOf(p.fleet.live))))
 	reads.Wait()
 
-	a.report.problem(cpuErr)
-	for _, scope := range a.fleet.scopes {
-		_, err := a.observer.Runners(ctx, scope)
-		a.report.problem(err)
+	p.Problem(cpuErr)
+	for _, scope := range p.Scopes {
+		_, err := p.Observer.Runners(ctx, scope)
+		p.Problem(err)
 	}
-	for _, m := range a.fleet.live {
-		if m.cpu = cpu[m.Machine.ID]; !m.ended && m.err == nil {
-			a.applyRules(m)
+	for _, m := range p.fleet.live {
+		if m.cpu = cpu[m.Machine.ID]; !m.outcome.Ended && m.err == nil {
+			p.applyRules(m)
 		}
 	}
 }
 
-func (a assessor) worthReading(unsettled []*evidence.Reading) []*evidence.Reading {
+func (p pass) worthReading(unsettled []*evidence.Reading) []*evidence.Reading {
 	var suspects, others []*evidence.Reading
 	for _, r := range unsettled {
-		if d := decide(snapshot{Reading: *r}, a.policy, a.fleet.now()); d.action == End && !d.reason.restsOnEC2() {
+		if d := decide(snapshot{Reading: *r}, p.opts.Policy, p.Now()); d.action == End && !d.reason.restsOnEC2() {
 			suspects = append(suspects, r)
 		} else {
 			others = append(others, r)
 		}
 	}
-	return slices.Concat(atMost(max(a.policy.MaxTerminations, minSuspectsRead), suspects), atMost(maxOthersRead, others))
+	return slices.Concat(lo.Take(suspects, max(p.opts.Policy.MaxTerminations, minSuspectsRead)), lo.Take(others, maxOthersRead))
 }
 
-func atMost[T any](n int, items []T) []T { return items[:min(n, len(items))] }
-
-func (a assessor) readCPU(ctx context.Context) (map[string][]cloud.CPUSample, error) {
-	if !a.policy.watchesCPU() {
+func (p pass) readCPU(ctx context.Context) (map[string][]cloud.CPUSample, error) {
+	if !p.opts.Policy.watchesCPU() {
 		return nil, nil
 	}
-	now := a.fleet.now()
-	oldEnough := a.fleet.where(func(m *machineState) bool { return !m.ended && now.Sub(m.Machine.Created) >= a.policy.MinCPUFor })
-	return a.cloud.CPU(ctx, machinesOf(oldEnough), now.Add(-a.policy.MinCPUFor-cpuLag-cloud.CPUPeriod))
+	now := p.Now()
+	oldEnough := p.fleet.where(func(m *machineState) bool {
+		return !m.outcome.Ended && now.Sub(m.Machine.Created) >= p.opts.Policy.MinCPUFor
+	})
+	return p.Cloud.CPU(ctx, machinesOf(oldEnough), now.Add(-p.opts.Policy.MinCPUFor-cpuLag-cloud.CPUPeriod))
 }
 
 // applyRules decides, and prepares the machine's next reading.
-func (a assessor) applyRules(machines ...*machineState) {
+func (p pass) applyRules(machines ...*machineState) {
 	for _, m := range machines {
-		now := a.fleet.now()
-		if m.decision = decide(m.snapshot, a.policy, now); m.markedAs(Idle, now) {
-			m.IdleFrom = now.Add(-m.stretched(m.idleTimeout(a.policy)))
+		now := p.Now()
+		if m.decision = decide(m.snapshot, p.opts.Policy, now); m.markedAs(Idle, now) {
+			m.IdleFrom = now.Add(-m.stretched(m.idleTimeout(p.opts.Policy)))
 		}
 	}
 }

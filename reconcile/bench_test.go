@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
 	"github.com/runnerctl/runnerctl/reconcile"
@@ -94,7 +94,7 @@ func (f benchFleet) costOfPass(tb testing.TB, w *sandbox.World) (cost costOfPass
 	return cost
 }
 
-func benchPass(github *runner.Client, aws *cloud.Client) error {
+func benchPass(github *runner.Client, aws *ec2.Client) error {
 	report := reconcile.New(reconcile.Options{
 		GitHub: github, Cloud: aws, Scopes: []runner.Scope{connect.Repo}, Regions: []string{connect.Region}, Policy: reconcile.DefaultPolicy(),
 	}).Pass(context.Background())
@@ -209,7 +209,7 @@ func init() {
 func passAsChild() error {
 	began := time.Now()
 	github, githubErr := runner.New(runner.Options{APIURL: os.Getenv("GITHUB_API_URL"), Token: sandbox.Token})
-	aws, awsErr := cloud.New(context.Background(), cloud.Options{})
+	aws, awsErr := ec2.New(context.Background(), ec2.Options{})
 	if err := errors.Join(githubErr, awsErr); err != nil {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/evidence"
-	"github.com/runnerctl/runnerctl/internal/times"
 )
 
 const (
@@ -111,9 +110,9 @@ func (s snapshot) wait(reason Reason, timeout time.Duration, now time.Time) deci
 	from := d.since
 	if reason == Idle {
 		// A short job, or a claim on the machine, can come and go between two passes.
-		from = times.Latest(from, m.Claimed)
+		from = cloud.Later(from, m.Claimed)
 		if s.Last != nil {
-			from = times.Latest(from, s.Last.Completed)
+			from = cloud.Later(from, s.Last.Completed)
 		}
 	}
 	timeout = s.stretched(timeout)
@@ -168,9 +167,6 @@ func (s snapshot) sharesARunner() bool {
 		return r.Name == s.Machine.Tag("Name") && !strings.Contains(r.Name, s.Machine.ID)
 	})
 }
-
-// holdEnd is when the later of its holds is over.
-func (s snapshot) holdEnd() time.Time { return times.Latest(s.Machine.HoldUntil, s.FailureHoldEnd()) }
 
 func (s snapshot) runIsOver() bool {
 	return s.RunState == evidence.RunComplete || s.RunState == evidence.RunDeleted

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/history"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -26,9 +27,9 @@ func detail(s snapshot, d decision, p Policy, now time.Time) string {
 		}
 	case Held:
 		if s.FailureHoldEnd().After(now) {
-			add("%s %s", jobEnding(*s.Last), ago(s.Last.Completed))
+			add("%s %s", history.JobEnding(*s.Last), ago(s.Last.Completed))
 		}
-		add("on hold for another %s", report.Span(s.holdEnd().Sub(now)))
+		add("on hold for another %s", report.Span(s.HoldEnd().Sub(now)))
 	case Stopped:
 		add("EC2 shows it stopped")
 	case Unmatched:
@@ -43,12 +44,12 @@ func detail(s snapshot, d decision, p Policy, now time.Time) string {
 			add("with job %q in progress", s.Working.Name)
 		}
 	case Unknown:
-		add("%s", firstSentence(s.whyUnknown()))
+		add("%s", report.FirstSentence(s.whyUnknown()))
 	case Working:
 		add("%s", s.workInWords())
 	case Finished:
 		if s.Last != nil {
-			add("%s %s", jobEnding(*s.Last), ago(s.Last.Completed))
+			add("%s %s", history.JobEnding(*s.Last), ago(s.Last.Completed))
 		}
 		if s.runIsOver() && (s.Last == nil || m.ManyJobs) {
 			add("%s", s.runEnding())
@@ -63,7 +64,7 @@ func detail(s snapshot, d decision, p Policy, now time.Time) string {
 	case Orphaned, Offline, Idle:
 		add("%s", s.runnerInWords())
 		if s.Last != nil {
-			add("%s %s", jobEnding(*s.Last), ago(s.Last.Completed))
+			add("%s %s", history.JobEnding(*s.Last), ago(s.Last.Completed))
 		} else if d.reason == Idle {
 			add("no job")
 		}
@@ -87,12 +88,6 @@ func (s snapshot) whyUnknown() error {
 		return s.Machine.Damage
 	}
 	return s.Unknown
-}
-
-// firstSentence leaves out an error's advice, which the report gives once for all machines.
-func firstSentence(err error) string {
-	sentence, _, _ := strings.Cut(err.Error(), ". ")
-	return sentence
 }
 
 func (s snapshot) workInWords() string {
@@ -141,19 +136,4 @@ func (s snapshot) runEnding() string {
 		return "its run was cancelled"
 	}
 	return "its run is complete"
-}
-
-func jobEnding(job runner.Job) string {
-	verb := "ended"
-	switch job.Conclusion {
-	case runner.Success:
-		verb = "succeeded"
-	case runner.Failure:
-		verb = "failed"
-	case runner.Cancelled:
-		verb = "was cancelled"
-	case runner.TimedOut:
-		verb = "timed out"
-	}
-	return fmt.Sprintf("job %q %s", job.Name, verb)
 }

@@ -7,25 +7,23 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/history"
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
-// fleet is what EC2 listed at the start of a pass.
+// fleet is the machines of one pass.
 type fleet struct {
-	now      func() time.Time // EC2's clock
-	scopes   []runner.Scope
-	listed   []cloud.Machine // every runnerctl machine, of any scope, format or state
-	listedAt time.Time       // when they were asked for, by EC2's clock
-	asked    time.Time       // the same by our own
-	answered bool            // by some region, without which now is only our own clock
-	maxSkew  time.Duration   // the most that EC2's clock can be ahead of ours
-	live     []*machineState // the machines to judge, oldest first
-	gone     []*machineState // those of our scopes that had already ended
-
-	recalled map[string]recalledMachine // by id: those of listed that only the ledger knows
+	*evidence.Fleet
+	asked   time.Time       // ListedAt, by our own clock
+	maxSkew time.Duration   // the most that EC2's clock can be ahead of ours
+	live    []*machineState // the machines to judge, oldest first
+	gone    []*machineState // those of our scopes that had already ended
 }
 
 // machineState is one machine on its way through a pass.
@@ -33,39 +31,37 @@ type machineState struct {
 	snapshot
 	decision
 
-	refusal      string // why it was kept although the rules said End
-	deregistered bool
-	ended        bool
-	endedAt      time.Time
-	endedFor     string // the reason that was recorded on it
-	cause        Cause
-	err          error
+	refusal string // why it was kept although the rules said End
+	outcome ending.Outcome
+	cause   history.Cause
+	err     error
 }
 
-func (m *machineState) toTerminate() bool { return m.action == End && !m.ended && m.err == nil }
+func (m *machineState) toTerminate() bool { return m.action == End && !m.outcome.Ended && m.err == nil }
 
 func readFleet(ctx context.Context, opts Options, report *Report) *fleet {
 	asked := evidence.WallClock()
 	lists, err := listMachines(ctx, opts)
-	report.problem(err)
+	report.Problem(err)
 	report.Partial = err != nil
-	f := &fleet{now: opts.Cloud.Now, scopes: expandScopes(opts.Scopes, lists[0]), listed: lists[0], recalled: map[string]recalledMachine{}}
-	f.listedAt, f.answered = f.now().Add(-evidence.WallClock().Sub(asked)), err == nil || len(f.listed) > 0
+	f := &fleet{Fleet: &evidence.Fleet{Now: opts.Cloud.Now, Named: opts.Scopes, Partial: err != nil}}
+	f.Add(lists[0]...)
+	f.ListedAt, f.Answered = f.Now().Add(-evidence.WallClock().Sub(asked)), err == nil || len(f.Listed) > 0
 
 	var subjects []evidence.Subject
-	for i := range f.listed {
-		if scope, ours := f.scopeOf(&f.listed[i]); ours {
-			subjects = append(subjects, evidence.Ours(&f.listed[i], scope))
+	for i := range f.Listed {
+		if scope, ours := f.ScopeOf(&f.Listed[i]); ours {
+			subjects = append(subjects, evidence.Ours(&f.Listed[i], scope))
 		}
 	}
-	f.asked, f.maxSkew = asked, f.now().Sub(asked)
-	f.add(slices.Concat(subjects, adopted(opts.Adopt, lists[1:], f.scopes, report)))
+	f.asked, f.maxSkew = asked, f.Now().Sub(asked)
+	f.add(slices.Concat(subjects, adopted(opts.Adopt, lists[1:], f.Scopes, report)))
 	return f
 }
 
 func (f *fleet) add(subjects []evidence.Subject) (live []*machineState) {
 	for _, s := range subjects {
-		s.Named = f.scopes
+		s.Named = f.Scopes
 		if m := (&machineState{snapshot: snapshot{Reading: evidence.Reading{Subject: s, At: f.asked}}}); s.Machine.Gone() {
 			f.gone = append(f.gone, m)
 		} else {
@@ -80,12 +76,12 @@ func (f *fleet) add(subjects []evidence.Subject) (live []*machineState) {
 // addRenamed adds the machines that were launched under another name of a scope, and counts those that are still not ours.
 // It returns the live ones that it added.
 func (f *fleet) addRenamed(ctx context.Context, github *runner.Client, report *Report) []*machineState {
-	before := slices.Clone(f.listed)
-	evidence.FollowRenames(ctx, github, f.scopes, f.listed)
+	before := slices.Clone(f.Listed)
+	evidence.FollowRenames(ctx, github, f.Scopes, f.Listed)
 	var renamed []evidence.Subject
-	for i := range f.listed {
-		m := &f.listed[i]
-		switch scope, ours := f.scopeOf(m); {
+	for i := range f.Listed {
+		m := &f.Listed[i]
+		switch scope, ours := f.ScopeOf(m); {
 		case ours && m.Scope != before[i].Scope:
 			renamed = append(renamed, evidence.Ours(m, scope))
 		case ours, m.Gone():
@@ -104,60 +100,33 @@ func oldestFirst(a, b *machineState) int {
 
 // listMachines returns a list of our own machines, and then one for each adoption.
 func listMachines(ctx context.Context, opts Options) ([][]cloud.Machine, error) {
-	filters := [][]cloud.Filter{{cloud.HasTag(cloud.TagSchema)}}
+	queries := []cloud.Query{{}}
 	for _, a := range opts.Adopt {
-		filters = append(filters, a.filters)
+		queries = append(queries, cloud.Query{Adopt: a.tags})
 	}
-	lists, errs := make([][]cloud.Machine, len(filters)), make([]error, len(filters))
-	pace.Each(len(filters), func(i int) {
-		if filters[i] != nil { // the zero Adoption would match the whole account
-			lists[i], errs[i] = opts.Cloud.Inventory(ctx, opts.Regions, filters[i]...)
-		}
+	lists, errs := make([][]cloud.Machine, len(queries)), make([]error, len(queries))
+	pace.Each(len(queries), func(i int) {
+		found, err := opts.Cloud.List(ctx, opts.Regions, queries[i])
+		lists[i], errs[i] = found.Machines, err
 	})
 	return lists, errors.Join(errs...)
-}
-
-// scopeOf returns the scope of a machine that is ours to look after.
-func (f *fleet) scopeOf(m *cloud.Machine) (runner.Scope, bool) {
-	i := slices.IndexFunc(f.scopes, func(s runner.Scope) bool { return s.String() == m.Scope })
-	if i < 0 || !m.Managed() {
-		return runner.Scope{}, false
-	}
-	return f.scopes[i], true
-}
-
-func (f *fleet) repos() []runner.Scope {
-	return slices.DeleteFunc(slices.Clone(f.scopes), runner.Scope.IsOrg)
 }
 
 func (f *fleet) where(match func(*machineState) bool) []*machineState {
 	return slices.DeleteFunc(slices.Clone(f.live), func(m *machineState) bool { return !match(m) })
 }
 
-func (f *fleet) named(runnerName string) *cloud.Machine {
-	for i := range f.listed {
-		if m := &f.listed[i]; m.Runner == runnerName || evidence.NameAtLaunch(m) == runnerName {
-			return m
-		}
+// judged describes the live machines to retries and to the ledger, once the pass has ended all that it will.
+func (f *fleet) judged() (judged []history.Judged) {
+	for _, m := range f.live {
+		untroubled := m.reason == Working || m.reason == Booting || m.reason == Warm || m.reason == Unknown || m.action == Defer
+		judged = append(judged, history.Judged{Reading: &m.Reading, Outcome: m.outcome, Cause: m.cause, AtWork: m.reason == Working, Untroubled: untroubled})
 	}
-	return nil
+	return judged
 }
 
-// isLargeAndHealthy reports whether to skip the calls that only look for trouble.
-func (f *fleet) isLargeAndHealthy() bool {
-	return len(f.live) > evidence.Few && len(f.where(func(m *machineState) bool { return m.reason != Working })) == 0
-}
+func machinesOf(states []*machineState) []cloud.Machine { return evidence.Machines(readingsOf(states)) }
 
-func machinesOf(states []*machineState) (machines []cloud.Machine) {
-	for _, m := range states {
-		machines = append(machines, *m.Machine)
-	}
-	return machines
-}
-
-func readingsOf(states []*machineState) (readings []*evidence.Reading) {
-	for _, m := range states {
-		readings = append(readings, &m.Reading)
-	}
-	return readings
+func readingsOf(states []*machineState) []*evidence.Reading {
+	return lo.Map(states, func(m *machineState, _ int) *evidence.Reading { return &m.Reading })
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	r "github.com/runnerctl/runnerctl/reconcile"
+	"github.com/runnerctl/runnerctl/runner"
 )
 
 func TestAMachineWhoseRunnerTagWasEditedIsStillKnown(t *testing.T) {
@@ -48,7 +49,7 @@ func TestTheLossOfAReusedMachineRunsItsClaimerAgainAndNoOther(t *testing.T) {
 			claimer := s.AddRun(sandbox.RunSpec{})
 			start := claimer.AddJob(sandbox.JobSpec{Name: "start", Conclusion: sandbox.Success})
 			m.SetTag(cloud.TagClaimed, s.in(0))
-			m.SetTag(cloud.TagClaimedBy, cloud.Claim{Run: claimer.URL(), StartJob: start.ID, Retries: retries, Nonce: "n"}.Tag().Value)
+			m.SetTag(cloud.TagClaimedBy, cloud.Claim{Run: runner.ParseRunURL(claimer.URL()), StartJob: start.ID, Retries: retries, Nonce: "n"}.Tag().Value)
 			claimer.AddJob(sandbox.JobSpec{On: m.Runner()})
 			m.Reclaim()
 			s.Advance(12 * minute)

@@ -14,6 +14,7 @@ import (
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/s3"
+	"github.com/runnerctl/runnerctl/internal/why"
 	r "github.com/runnerctl/runnerctl/reconcile"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -125,7 +126,7 @@ func TestAnEndThatEC2HasForgottenIsEstimatedFromItsJob(t *testing.T) {
 		if !e.End.Estimated || math.Abs(e.End.At.Sub(w.m.Ending().At).Seconds()) > 1 || !isClosed(bucket, w.m) || e.Workflow != "gpu" || e.Actor != sandbox.Actor {
 			t.Errorf("got %+v, %+v", e, e.End)
 		}
-		if a := s.reconciler().Why(t.Context(), w.m.ID).Accounts; len(a) != 1 || !a[0].FromLedger || !a[0].Estimated {
+		if a := why.Explain(t.Context(), s.reconciler(), w.m.ID).Accounts; len(a) != 1 || !a[0].FromLedger || !a[0].Estimated {
 			t.Errorf("got %+v", a)
 		}
 	})

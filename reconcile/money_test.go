@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/runnerctl/runnerctl/internal/history"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
 	r "github.com/runnerctl/runnerctl/reconcile"
@@ -30,7 +31,7 @@ func TestMachinesThatFilledTheirDisksAllEndInTheFirstPass(t *testing.T) {
 	for _, m := range machines {
 		s.expect(report, m, r.End, r.Finished)
 		v, price := s.verdict(report, m), sandbox.Price("g4dn.xlarge")
-		if v.Cause != r.CauseDisk || math.Abs(*v.Cost.SoFar-4*price) > 0.02 || math.Abs(*v.Cost.Wasted-3*price) > 0.02 {
+		if v.Cause != history.CauseDisk || math.Abs(*v.Cost.SoFar-4*price) > 0.02 || math.Abs(*v.Cost.Wasted-3*price) > 0.02 {
 			t.Errorf("cause %q, cost %.2f, wasted %.2f at %.3f an hour", v.Cause, *v.Cost.SoFar, *v.Cost.Wasted, price)
 		}
 	}

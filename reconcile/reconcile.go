@@ -15,12 +15,16 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/ec2fleet"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/history"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/report"
+	"github.com/runnerctl/runnerctl/internal/retry"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -34,7 +38,7 @@ const (
 // Options configures a Reconciler.
 type Options struct {
 	GitHub  *runner.Client
-	Cloud   *cloud.Client
+	Cloud   *ec2.Client
 	Scopes  []runner.Scope // the Repo "*" stands for each of the owner's repositories that has a machine
 	Regions []string
 	Policy  Policy
@@ -48,7 +52,7 @@ type Options struct {
 	// Rescue cancels and re-runs a run whose job waits for a machine that is gone.
 	Rescue bool
 
-	// Ledger, where set, records each machine, and serves Why and retries once EC2 has forgotten it. It ends none.
+	// Ledger, where set, records each machine, and serves `why` and retries once EC2 has forgotten it. It ends none.
 	Ledger *ledger.Ledger
 	// Interval is how soon the caller wants the next pass, if it wants one. A pass waits no longer for the ledger.
 	Interval time.Duration
@@ -58,17 +62,12 @@ type Options struct {
 type Reconciler struct {
 	opts   Options
 	writes *rate.Limiter // to GitHub, across passes
-	memory *recordMemory
-	books  *bookkeeper // nil without a ledger
+	keeper *history.Keeper
 }
 
 // New returns a Reconciler. It makes no call.
 func New(opts Options) *Reconciler {
-	r := &Reconciler{opts: opts, writes: ending.NewPacer(), memory: new(recordMemory)}
-	if opts.Ledger != nil {
-		r.books = new(bookkeeper)
-	}
-	return r
+	return &Reconciler{opts: opts, writes: ending.NewPacer(), keeper: &history.Keeper{Ledger: opts.Ledger}}
 }
 
 // Pass reconciles once. One machine's, scope's or region's failure never
@@ -76,29 +75,43 @@ func New(opts Options) *Reconciler {
 func (r *Reconciler) Pass(ctx context.Context) Report {
 	began, p := time.Now(), r.begin(ctx, r.opts.DryRun)
 	// Overdue machines need nothing from GitHub, so they do not wait for it.
-	p.terminator.endExpiredOrStopped(ctx, p.fleet.live)
-	p.terminator.endExpiredOrStopped(ctx, p.fleet.addRenamed(ctx, r.opts.GitHub, p.report))
-	p.assessor.assessAll(ctx)
-	p.terminator.endUnused(ctx, r.opts.Policy.MaxTerminations)
+	p.endExpiredOrStopped(ctx, p.fleet.live)
+	p.endExpiredOrStopped(ctx, p.fleet.addRenamed(ctx, r.opts.GitHub, p.report))
+	p.assessAll(ctx)
+	p.endUnused(ctx)
 
 	// The billing has stopped, so the rest may take its time.
 	if !r.opts.DryRun {
-		p.recorder.updateMarks(ctx)
-		p.recorder.renewClaims(ctx)
-		p.recorder.addSchedules(ctx, r.opts.SchedulerRole)
+		p.updateMarks(ctx)
+		p.renewClaims(ctx)
+		p.addSchedules(ctx)
 	}
-	p.cleaner.tidyAfterEnded(ctx)
-	p.cleaner.sweep(ctx)
-	update, next := r.books.begin(ctx, r.opts, p), r.nextPass(began, p.fleet)
-	recalled, err := r.memory.recall(ctx, r.opts.Cloud, p.fleet.listed)
-	p.report.problem(err)
-	p.fleet.listed = slices.Concat(p.fleet.listed, recalled)
-	p.fleet.addRecalled(r.books.recall(update, next), r.opts.Scopes)
-	p.retrier.retryLostJobs(ctx)
-	p.rescuer.findStrandedJobs(ctx)
-	result := r.finish(ctx, p)
-	r.books.finish(update, &result, next)
-	return result
+	p.tidyAfterEnded(ctx)
+	(&sweeper{pass: p}).sweep(ctx)
+	p.Judged = p.fleet.judged()
+	finishLedger := r.keeper.Recall(ctx, p.Pass, r.nextPass(began, p.fleet))
+	retrier := retry.Retrier{Pass: p.Pass, Writes: r.writes, Rescue: r.opts.Rescue}
+	retried, decided := retrier.RetryLostJobs(ctx)
+	stranded, waiting := retrier.FindStrandedJobs(ctx)
+	p.report.Runs, p.report.Waiting = slices.Concat(retried, stranded), waiting
+
+	prices := p.addVerdicts(ctx)
+	p.report.add(finishLedger(history.Result{Prices: prices, Decided: decided}))
+	return *p.report
+}
+
+// nextPass is when the caller will want another pass, and zero if it will not.
+func (r *Reconciler) nextPass(began time.Time, f *fleet) time.Time {
+	if r.opts.Interval == 0 {
+		return time.Time{}
+	}
+	left := r.opts.Interval - time.Since(began)
+	for _, m := range f.live {
+		if m.action == Mark {
+			left = min(left, m.due.Sub(f.Now()))
+		}
+	}
+	return time.Now().Add(left)
 }
 
 // List returns each live machine with the verdict that the rules give it now,
@@ -106,61 +119,88 @@ func (r *Reconciler) Pass(ctx context.Context) Report {
 func (r *Reconciler) List(ctx context.Context) Report {
 	p := r.begin(ctx, true)
 	p.fleet.addRenamed(ctx, r.opts.GitHub, p.report)
-	p.assessor.assessAll(ctx)
-	doubtful := atMost(minSuspectsRead, p.fleet.where(func(m *machineState) bool {
+	p.assessAll(ctx)
+	doubtful := lo.Take(p.fleet.where(func(m *machineState) bool {
 		return m.action == End && (m.Partial || m.reason == Quiet) || m.Partial && len(m.Runners) == 0 && m.MayBeHeldUnseen()
-	}))
+	}), minSuspectsRead)
 	p.ender.Read(ctx, readingsOf(doubtful))
-	p.assessor.applyRules(doubtful...)
-	return r.finish(ctx, p)
+	p.applyRules(doubtful...)
+	p.addVerdicts(ctx)
+	return *p.report
 }
 
-// pass is the parts of one pass.
+// An Inspection is a pass that changes nothing, and judges only the machines that it is asked about.
+type Inspection struct {
+	pass
+	Ledger *ledger.Ledger // nil where there is none
+}
+
+// Inspect lists the fleet.
+func (r *Reconciler) Inspect(ctx context.Context) Inspection {
+	p := r.begin(ctx, true)
+	p.fleet.addRenamed(ctx, r.opts.GitHub, p.report)
+	p.matchByUserData(ctx)
+	return Inspection{p, r.opts.Ledger}
+}
+
+// Judge reads all that is known of the matching machines, live or not, and returns each one's verdict and reading, oldest first.
+func (i Inspection) Judge(ctx context.Context, matches func(evidence.Subject) bool) ([]Verdict, []*evidence.Reading) {
+	f := i.fleet
+	f.live = slices.DeleteFunc(slices.Concat(f.live, f.gone), func(m *machineState) bool { return !matches(m.Subject) })
+	slices.SortFunc(f.live, oldestFirst)
+	i.applyRules(f.live...) // this sets how far back the reading looks for an idle machine's jobs
+	i.ender.ReadGitHub(ctx, readingsOf(f.live))
+	i.applyRules(f.live...)
+	i.addVerdicts(ctx)
+	return i.report.Machines, readingsOf(f.live)
+}
+
+// pass is one pass. Its steps are in the files beside this one.
 type pass struct {
-	fleet      *fleet
-	report     *Report
-	ender      *ending.Ender
-	postmortem *postmortem
-	assessor   assessor
-	terminator terminator
-	recorder   recorder
-	cleaner    *cleaner
-	retrier    retrier
-	rescuer    rescuer
+	*history.Pass
+	opts   Options
+	fleet  *fleet
+	report *Report
+	ender  *ending.Ender
 }
 
 // begin reads EC2. GitHub is read afterwards, so that the evidence for keeping a machine is the fresher.
 func (r *Reconciler) begin(ctx context.Context, dryRun bool) pass {
 	opts, report := r.opts, &Report{DryRun: dryRun}
-	f, aws, observer := readFleet(ctx, opts, report), ec2fleet.Fleet{Client: opts.Cloud}, evidence.NewObserver(opts.GitHub)
-	p := pass{fleet: f, report: report, postmortem: &postmortem{cloud: opts.Cloud, github: opts.GitHub, report: report}}
-	p.ender = &ending.Ender{Cloud: aws, GitHub: opts.GitHub, Observer: observer, Writes: r.writes, Step: ending.StepsOf(readTimeout), DryRun: dryRun}
-	p.assessor = assessor{f, opts.Policy, opts.Cloud, observer, userDataMatcher{opts.Adopt, opts.Cloud, observer, report}, report}
-	p.terminator = terminator{f, p.assessor, p.ender, p.postmortem}
-	p.recorder = recorder{f, aws, p.ender, report}
-	p.cleaner = &cleaner{fleet: f, cloud: opts.Cloud, ender: p.ender, postmortem: p.postmortem, report: report}
-	reruns := rerunner{opts.GitHub, r.writes, dryRun}
-	p.retrier = retrier{f, opts.Cloud, opts.GitHub, observer, p.postmortem, reruns, report, map[string]bool{}}
-	p.rescuer = rescuer{f, opts.GitHub, observer, reruns, opts.Rescue, report}
-	return p
+	f, observer := readFleet(ctx, opts, report), evidence.NewObserver(opts.GitHub)
+	return pass{
+		Pass: &history.Pass{
+			Fleet: f.Fleet, Remarks: &report.Remarks, Reader: &history.Reader{Cloud: opts.Cloud, GitHub: opts.GitHub},
+			Observer: observer, Regions: opts.Regions, DryRun: dryRun,
+		},
+		opts: opts, fleet: f, report: report,
+		ender: &ending.Ender{Cloud: opts.Cloud, GitHub: opts.GitHub, Observer: observer, Writes: r.writes, Step: ending.StepsOf(readTimeout), DryRun: dryRun},
+	}
 }
 
-func (r *Reconciler) finish(ctx context.Context, p pass) Report {
+// Prices notes a price that cannot be looked up.
+func (p pass) Prices(ctx context.Context, machines ...cloud.Machine) cloud.Prices {
 	ctx, cancel := context.WithTimeout(ctx, priceTimeout)
 	defer cancel()
-	prices, err := r.opts.Cloud.Prices(ctx, machinesOf(p.fleet.live))
-	p.report.noteError(err)
-	p.report.At = p.fleet.now()
+	prices, err := p.Cloud.Prices(ctx, cloud.Offers(machines)...)
+	p.NoteError(err)
+	return prices
+}
+
+// addVerdicts completes the report, and returns the prices in it.
+func (p pass) addVerdicts(ctx context.Context) cloud.Prices {
+	prices := p.Prices(ctx, machinesOf(p.fleet.live)...)
+	p.report.At = p.Now()
 	p.report.Machines = make([]Verdict, len(p.fleet.live))
 	for i, m := range p.fleet.live {
-		p.report.Machines[i] = m.verdict(r.opts.Policy, prices, p.report.At)
-		p.report.problem(m.Unknown)
-		p.report.problem(m.err)
+		p.report.Machines[i] = m.verdict(p.opts.Policy, prices, p.report.At)
+		p.Problem(m.Unknown)
+		p.Problem(m.err)
 		if m.Machine.Damage != nil && m.reason == Unknown {
-			p.report.problem(fmt.Errorf("%s: %w", m.Machine.ID, m.Machine.Damage))
+			p.Problem(fmt.Errorf("%s: %w", m.Machine.ID, m.Machine.Damage))
 		}
 	}
-	return *p.report
+	return prices
 }
 
 func (m *machineState) verdict(policy Policy, prices cloud.Prices, now time.Time) Verdict {
@@ -180,9 +220,9 @@ func (m *machineState) verdict(policy Policy, prices cloud.Prices, now time.Time
 		v.Detail = detail(m.snapshot, m.decision, policy, now)
 	}
 	if m.reason == Held {
-		v.Machine.HoldUntil = m.holdEnd()
+		v.Machine.HoldUntil = m.HoldEnd()
 		if hourly := v.Cost.Hourly; hourly != nil {
-			v.Detail += ", which will cost " + report.Dollars(new(*hourly*m.holdEnd().Sub(now).Hours()))
+			v.Detail += ", which will cost " + report.Dollars(cloud.Between(now, m.HoldEnd()).Cost(hourly))
 		}
 	}
 	if m.action == Mark {

@@ -1,12 +1,15 @@
 package reconcile
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/ending"
+	"github.com/runnerctl/runnerctl/internal/history"
 	"github.com/runnerctl/runnerctl/internal/report"
+	"github.com/runnerctl/runnerctl/internal/retry"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -51,10 +54,10 @@ type Verdict struct {
 	Adopted bool
 	Action  Action
 	Reason  Reason
-	Detail  string      // the evidence, in words
-	Due     time.Time   // for Mark: when the wait is over
-	Job     *runner.Job // the job in progress or, failing that, the last one
-	Cause   Cause       // for a machine that was ended: what had gone wrong, where that shows
+	Detail  string        // the evidence, in words
+	Due     time.Time     // for Mark: when the wait is over
+	Job     *runner.Job   // the job in progress or, failing that, the last one
+	Cause   history.Cause // for a machine that was ended: what had gone wrong, where that shows
 	Cost    cloud.Cost
 	Err     error // why the action could not be carried out
 }
@@ -67,39 +70,15 @@ type Removal struct {
 	Err    error
 }
 
-// RunKind tells why a run is in the report.
-type RunKind string
-
-// The kinds of run.
-const (
-	Failed   RunKind = "failed"   // a job failed on a machine with retries, or a ledger shows that it lost its machine
-	Stranded RunKind = "stranded" // a job is queued for one of our labels, and nothing can take it
-)
-
-// RunVerdict says whether a run was run again, and why or why not.
-type RunVerdict struct {
-	Kind    RunKind
-	Run     runner.RunRef
-	Attempt int
-	Job     string
-	Lost    bool // its machine's end cut the job off, or the job asked to be resumed
-	Rerun   bool // in a dry run: it would have been
-	Detail  string
-	Err     error
-
-	due     time.Time // set while the answer waits for a console
-	ongoing bool      // the run has not finished
-}
-
 // Report is the result of one pass.
 type Report struct {
 	At       time.Time
 	DryRun   bool
 	Machines []Verdict // oldest first
 	Removals []Removal
-	Runs     []RunVerdict
+	Runs     []retry.Verdict
 	// Waiting are the queued jobs of pools, as far as the pass read them.
-	Waiting []WaitingJob
+	Waiting []retry.WaitingJob
 
 	// Partial is set where a region could not be read, so that machines may be missing.
 	Partial bool
@@ -110,10 +89,7 @@ type Report struct {
 	// OtherScopeNames are those other scopes, sorted, such as "github.com/acme/web".
 	OtherScopeNames []string
 
-	// Notes are optional look-ups that failed, and work left to a later pass.
-	Notes []string
-	// Problems are what could not be read or done, each cause once.
-	Problems []error
+	report.Remarks
 }
 
 // Leaks counts the machines that the pass ended, or would end.
@@ -127,27 +103,22 @@ func (r *Report) Leaks() int {
 	return n
 }
 
-// maxProblems keeps an outage from filling the report with a line for each
-// machine. The verdicts still say which machines were affected.
-const maxProblems = 20
-
-func (r *Report) problem(err error) {
-	for _, each := range report.Errors(err) {
-		known := slices.ContainsFunc(r.Problems, func(known error) bool { return known.Error() == each.Error() })
-		if !known && len(r.Problems) < maxProblems {
-			r.Problems = append(r.Problems, each)
-		}
+// leftAlone counts a live machine of a scope that the pass was not asked about.
+func (r *Report) leftAlone(scope string) {
+	r.OtherScopes++
+	if i, known := slices.BinarySearch(r.OtherScopeNames, scope); !known && scope != "" {
+		r.OtherScopeNames = slices.Insert(r.OtherScopeNames, i, scope)
 	}
 }
 
-func (r *Report) note(text string) {
-	if !slices.Contains(r.Notes, text) && len(r.Notes) < maxProblems {
-		r.Notes = append(r.Notes, text)
+// add takes in what the ledger's updates have found.
+func (r *Report) add(found history.Findings) {
+	r.Problem(errors.Join(found.Problems...))
+	for _, note := range found.Notes {
+		r.Note(note)
 	}
-}
-
-func (r *Report) noteError(err error) {
-	for _, each := range report.Errors(err) {
-		r.note(each.Error())
+	for _, lost := range found.Lost {
+		detail := "cause: " + report.Words(lost.Cause) + "; it has no --retries"
+		r.Runs = append(r.Runs, retry.Verdict{Kind: retry.Failed, Run: lost.Job.Run(), Attempt: lost.Job.Attempt, Job: lost.Job.Name, Lost: true, Detail: detail})
 	}
 }

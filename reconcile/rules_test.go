@@ -39,8 +39,7 @@ func TestRules(t *testing.T) {
 	}
 	busy := func(_ *scene, m *sandbox.Instance) { m.Runner().SetBusy(true) }
 	ownRun := func(s *scene, m *sandbox.Instance) *sandbox.Run {
-		ref, _, _ := runner.ParseRunURL(m.Tag("runnerctl:run"))
-		return s.Run(ref.ID)
+		return s.Run(runner.ParseRunURL(m.Tag("runnerctl:run")).ID)
 	}
 	jobEnded := func(ago time.Duration) func(*scene, *sandbox.Instance) {
 		return func(s *scene, m *sandbox.Instance) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/internal/pace"
+	"github.com/runnerctl/runnerctl/internal/retry"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -26,7 +27,7 @@ func (r *Reconciler) Settle(ctx context.Context, report Report, waiting func(mar
 	}
 	undecided := map[runner.RunRef]bool{}
 	for _, v := range report.Runs {
-		undecided[v.Run] = !v.due.IsZero()
+		undecided[v.Run] = !v.Due.IsZero()
 	}
 	for told := 0; !report.DryRun; {
 		var dues []time.Time
@@ -37,8 +38,8 @@ func (r *Reconciler) Settle(ctx context.Context, report Report, waiting func(mar
 		}
 		marked := len(dues)
 		for _, v := range report.Runs {
-			if undecided[v.Run] && !v.due.IsZero() {
-				dues = append(dues, v.due)
+			if undecided[v.Run] && !v.Due.IsZero() {
+				dues = append(dues, v.Due)
 			}
 		}
 		if len(dues) == 0 {
@@ -50,14 +51,14 @@ func (r *Reconciler) Settle(ctx context.Context, report Report, waiting func(mar
 			waiting(marked, due)
 		}
 		if err := pace.Pause(ctx, min(max(due.Sub(r.opts.Cloud.Now()), time.Second), SettleInterval)); err != nil {
-			report.problem(err)
+			report.Problem(err)
 			break
 		}
 		next := *r
 		next.opts.Policy.MaxTerminations -= report.capped()
 		report = next.Pass(ctx).after(report)
 	}
-	r.books.flush(&report)
+	report.add(r.keeper.Flush())
 	return report
 }
 
@@ -81,9 +82,9 @@ func (r Report) after(earlier Report) Report {
 	}
 	slices.SortStableFunc(r.Machines, func(a, b Verdict) int { return a.Machine.Created.Compare(b.Machine.Created) })
 	r.Removals = append(slices.DeleteFunc(earlier.Removals, func(x Removal) bool { return x.Err != nil }), r.Removals...)
-	toldAgain := func(x RunVerdict) bool {
-		return slices.ContainsFunc(r.Runs, func(now RunVerdict) bool { return now.Run == x.Run })
+	toldAgain := func(x retry.Verdict) bool {
+		return slices.ContainsFunc(r.Runs, func(now retry.Verdict) bool { return now.Run == x.Run })
 	}
-	r.Runs = append(slices.DeleteFunc(earlier.Runs, func(x RunVerdict) bool { return !x.Rerun && (!x.Lost || toldAgain(x)) }), r.Runs...)
+	r.Runs = append(slices.DeleteFunc(earlier.Runs, func(x retry.Verdict) bool { return !x.Rerun && (!x.Lost || toldAgain(x)) }), r.Runs...)
 	return r
 }

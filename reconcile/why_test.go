@@ -5,14 +5,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/runnerctl/runnerctl/internal/history"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/why"
 	r "github.com/runnerctl/runnerctl/reconcile"
 )
 
 // why asks about one machine.
-func (s *scene) why(query string) r.Account {
+func (s *scene) why(query string) why.Account {
 	s.t.Helper()
-	e := s.reconciler().Why(s.t.Context(), query)
+	e := why.Explain(s.t.Context(), s.reconciler(), query)
 	if len(e.Problems) > 0 || len(e.Accounts) != 1 {
 		s.t.Fatalf("%s: got %+v", query, e)
 	}
@@ -21,33 +23,33 @@ func (s *scene) why(query string) r.Account {
 
 func TestWhyTellsEndingsApart(t *testing.T) {
 	for _, c := range []struct {
-		want r.Cause
+		want history.Cause
 		end  func(workflow)
 	}{
-		{r.CauseCancelled, func(w workflow) { w.run.Cancel(); w.m.PowerOff("runnerctl: ended reason=runner-exit\n") }},
-		{r.CauseSpotReclaim, func(w workflow) { w.m.Reclaim() }},
-		{r.CauseSpotReclaim, func(w workflow) { w.m.SetConsole("runnerctl: spot-notice\n"); w.exit(sandbox.ExitCode(75)) }},
-		{r.CauseDeadline, func(w workflow) { w.m.SetTag("runnerctl:deadline", w.in(4*minute)); w.exit(sandbox.ExitCode(75)) }},
-		{r.CauseDrain, func(w workflow) { w.m.SetTag("runnerctl:drain", w.in(0)); w.exit(sandbox.ExitCode(75)) }},
-		{r.CauseMemory, func(w workflow) { w.m.SetConsole("runnerctl: oom-kill oom-kills=1\n"); w.exit(sandbox.ExitCode(137)) }},
-		{r.CauseDisk, func(w workflow) { w.exit("System.IO.IOException: No space left on device") }},
-		{r.CausePanic, func(w workflow) {
+		{history.CauseCancelled, func(w workflow) { w.run.Cancel(); w.m.PowerOff("runnerctl: ended reason=runner-exit\n") }},
+		{history.CauseSpotReclaim, func(w workflow) { w.m.Reclaim() }},
+		{history.CauseSpotReclaim, func(w workflow) { w.m.SetConsole("runnerctl: spot-notice\n"); w.exit(sandbox.ExitCode(75)) }},
+		{history.CauseDeadline, func(w workflow) { w.m.SetTag("runnerctl:deadline", w.in(4*minute)); w.exit(sandbox.ExitCode(75)) }},
+		{history.CauseDrain, func(w workflow) { w.m.SetTag("runnerctl:drain", w.in(0)); w.exit(sandbox.ExitCode(75)) }},
+		{history.CauseMemory, func(w workflow) { w.m.SetConsole("runnerctl: oom-kill oom-kills=1\n"); w.exit(sandbox.ExitCode(137)) }},
+		{history.CauseDisk, func(w workflow) { w.exit("System.IO.IOException: No space left on device") }},
+		{history.CausePanic, func(w workflow) {
 			w.m.PowerOff("Kernel panic - not syncing: Fatal exception\nrunnerctl: ended reason=second-boot\n")
 		}},
-		{r.CauseReboot, func(w workflow) { w.m.PowerOff("runnerctl: ended reason=shutdown\n") }},
-		{r.CauseTerminated, func(w workflow) { w.m.SetConsole("runnerctl: ended reason=shutdown\n"); w.m.Terminate() }},
-		{r.CauseReboot, func(w workflow) { w.m.PowerOff("runnerctl: ended reason=second-boot\n") }},
-		{r.CauseDeadline, func(w workflow) { w.m.PowerOff("runnerctl: disk-full\nrunnerctl: ended reason=deadline\n") }},
-		{r.CauseTerminated, func(w workflow) { w.m.Terminate() }},
-		{r.CauseTerminated, func(w workflow) { w.m.SetConsole("runnerctl: disk-full\n"); w.m.Terminate() }},
-		{r.CauseDisk, func(w workflow) {
+		{history.CauseReboot, func(w workflow) { w.m.PowerOff("runnerctl: ended reason=shutdown\n") }},
+		{history.CauseTerminated, func(w workflow) { w.m.SetConsole("runnerctl: ended reason=shutdown\n"); w.m.Terminate() }},
+		{history.CauseReboot, func(w workflow) { w.m.PowerOff("runnerctl: ended reason=second-boot\n") }},
+		{history.CauseDeadline, func(w workflow) { w.m.PowerOff("runnerctl: disk-full\nrunnerctl: ended reason=deadline\n") }},
+		{history.CauseTerminated, func(w workflow) { w.m.Terminate() }},
+		{history.CauseTerminated, func(w workflow) { w.m.SetConsole("runnerctl: disk-full\n"); w.m.Terminate() }},
+		{history.CauseDisk, func(w workflow) {
 			w.train.Finish(sandbox.Failure, "No space left on device")
 			w.Advance(minute)
 			w.m.Terminate()
 		}},
 		{"", func(w workflow) { w.m.SetConsole("runnerctl: oom-kill oom-kills=1\n") }}, // and works on
-		{r.CauseSilent, func(w workflow) { w.m.Crash() }},
-		{r.CauseTimedOut, func(w workflow) { w.train.Finish(sandbox.TimedOut) }},
+		{history.CauseSilent, func(w workflow) { w.m.Crash() }},
+		{history.CauseTimedOut, func(w workflow) { w.train.Finish(sandbox.TimedOut) }},
 		{"", func(w workflow) {
 			w.train.Finish(sandbox.Success) // having got over a killed worker
 			w.m.PowerOff("runnerctl: oom-kill oom-kills=1\nrunnerctl: ended reason=runner-exit\n")
@@ -117,7 +119,7 @@ func TestAPassRecordsTheCausesThatWhyWouldGive(t *testing.T) {
 	recovered.m.Terminate()
 	s.Advance(15 * minute)
 	report := s.pass()
-	if a, b := s.verdict(report, full.m).Cause, s.verdict(report, silent.m).Cause; a != r.CauseDisk || b != r.CauseSilent {
+	if a, b := s.verdict(report, full.m).Cause, s.verdict(report, silent.m).Cause; a != history.CauseDisk || b != history.CauseSilent {
 		t.Errorf("the causes are %q and %q", a, b)
 	}
 	s.says(report.Removals[0].Detail, reclaimed.m.ID, "cause: spot reclaim")
@@ -130,12 +132,12 @@ func TestAPassReadsTheConsoleBeforeItsTerminationBlanksIt(t *testing.T) {
 	w.m.WriteConsole("Kernel panic - not syncing: Fatal exception\n")
 	w.m.Crash()
 	s.Advance(15 * minute)
-	if v := s.verdict(s.pass(), w.m); v.Action != r.End || v.Cause != r.CausePanic {
+	if v := s.verdict(s.pass(), w.m); v.Action != r.End || v.Cause != history.CausePanic {
 		t.Errorf("got %+v", v)
 	}
-	s.says(strings.Join(s.reconciler().Why(t.Context(), w.m.ID).Notes, "\n"), "about five minutes")
+	s.says(strings.Join(why.Explain(t.Context(), s.reconciler(), w.m.ID).Notes, "\n"), "about five minutes")
 	s.Advance(sandbox.ConsoleBlank)
-	if e := s.reconciler().Why(t.Context(), w.m.ID); e.Accounts[0].Cause != r.CausePanic || len(e.Notes) > 0 {
+	if e := why.Explain(t.Context(), s.reconciler(), w.m.ID); e.Accounts[0].Cause != history.CausePanic || len(e.Notes) > 0 {
 		t.Errorf("got %+v", e)
 	}
 }
@@ -147,34 +149,34 @@ func TestWhyFindsAMachineThatHasLostItsTagsByItsID(t *testing.T) {
 	reclaimed.m.Reclaim()
 	stopped.m.Terminate()
 	s.Advance(30 * minute)
-	if a := s.why(reclaimed.m.ID); a.Cause != r.CauseSpotReclaim {
+	if a := s.why(reclaimed.m.ID); a.Cause != history.CauseSpotReclaim {
 		t.Errorf("got %+v", a)
 	}
 	if a := s.why(stopped.m.ID); a.Cause != "" || strings.Contains(a.Detail, "not by runnerctl") {
 		t.Errorf("its ender is unknown, and got %+v", a)
 	}
-	if e := s.reconciler().Why(t.Context(), stranger.ID); len(e.Accounts) > 0 {
+	if e := why.Explain(t.Context(), s.reconciler(), stranger.ID); len(e.Accounts) > 0 {
 		t.Errorf("a live machine without tags is none of ours, and got %+v", e)
 	}
 }
 
 func TestWhyTellsGitHubsHalfOfTheStoryOnceEC2HasForgotten(t *testing.T) {
-	for want, end := range map[r.Cause]func(workflow){
-		r.CauseTimedOut: func(w workflow) { w.train.Finish(sandbox.TimedOut) },
-		r.CauseDisk:     func(w workflow) { w.exit("No space left on device") },
-		r.CauseSilent:   func(w workflow) { w.m.Crash() },
-		"":              func(w workflow) { w.train.Finish(sandbox.Success) },
+	for want, end := range map[history.Cause]func(workflow){
+		history.CauseTimedOut: func(w workflow) { w.train.Finish(sandbox.TimedOut) },
+		history.CauseDisk:     func(w workflow) { w.exit("No space left on device") },
+		history.CauseSilent:   func(w workflow) { w.m.Crash() },
+		"":                    func(w workflow) { w.train.Finish(sandbox.Success) },
 	} {
 		t.Run("cause "+string(want), func(t *testing.T) {
 			s := newScene(t)
 			w := s.workflow(spec{})
 			end(w)
 			w.m.Terminate()
-			if e := s.reconciler().Why(t.Context(), w.run.URL()); len(e.Accounts) != 1 || len(e.Jobs) != 0 {
+			if e := why.Explain(t.Context(), s.reconciler(), w.run.URL()); len(e.Accounts) != 1 || len(e.Jobs) != 0 {
 				t.Errorf("while EC2 remembers: %+v", e)
 			}
 			s.Advance(3 * hour)
-			if e := s.reconciler().Why(t.Context(), w.run.URL()); len(e.Jobs) != 1 || e.Jobs[0].Job.Name != "train" || e.Jobs[0].Cause != want {
+			if e := why.Explain(t.Context(), s.reconciler(), w.run.URL()); len(e.Jobs) != 1 || e.Jobs[0].Job.Name != "train" || e.Jobs[0].Cause != want {
 				t.Errorf("got %+v", e)
 			}
 		})

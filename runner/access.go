@@ -22,6 +22,8 @@ type repository struct {
 	Private  bool   `json:"private"`
 }
 
+func (r repository) id() int64 { return r.ID }
+
 func (c *Client) repository(ctx context.Context, repo Scope) (repository, error) {
 	r, _, err := get[repository](ctx, c, call{repo, "read", public, repeatable}, repo.path(""))
 	return r, err

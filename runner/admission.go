@@ -87,10 +87,7 @@ func (c *Client) admitsRepository(ctx context.Context, org Scope, g groupRules, 
 
 // runFiles are the workflow files that define a run's jobs.
 type runFiles struct {
-	Path   string `json:"path"`
-	Event  string `json:"event"`
-	Branch string `json:"head_branch"` // or tag
-	SHA    string `json:"head_sha"`
+	RunDetails
 	Called []struct {
 		Path string `json:"path"` // OWNER/REPO/FILE@REF
 		Ref  string `json:"ref"`
@@ -111,7 +108,7 @@ func (c *Client) admitsWorkflow(ctx context.Context, g groupRules, run RunRef) A
 	if run.ID == 0 {
 		return g.unknown(run.Repo.Name(), "it "+only)
 	}
-	files, _, err := get[runFiles](ctx, c, call{run.Repo, fmt.Sprintf("read run %d of", run.ID), readActions, repeatable}, run.path(""))
+	files, err := readRun[runFiles](ctx, c, run)
 	if err != nil {
 		return g.unknown("this workflow", err.Error())
 	}
@@ -122,7 +119,7 @@ func (c *Client) admitsWorkflow(ctx context.Context, g groupRules, run RunRef) A
 		file, pin, _ := strings.Cut(entry, "@")
 		sure = sure && !strings.Contains(entry, "*")
 		if strings.EqualFold(file, own) {
-			if pinnedTo(pin, files.Branch, files.SHA) && slices.Contains(headEvents, files.Event) {
+			if pinnedTo(pin, files.Branch, files.Commit) && slices.Contains(headEvents, files.Event) {
 				return Admission{}
 			}
 			sure = sure && slices.Contains(headEvents, files.Event)

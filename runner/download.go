@@ -11,7 +11,7 @@ import (
 // Download is the runner application for one architecture.
 type Download struct {
 	URL     string
-	Version string
+	Version string // an image that has this version or a later one skips the download
 	SHA256  string
 	Token   string // short-lived bearer for the URL, where the server wants one
 }

@@ -49,22 +49,8 @@ func (c *Client) group(ctx context.Context, org Scope, name string) (groupRules,
 
 // groupRepositories lists the repositories that are selected for a group.
 func (c *Client) groupRepositories(ctx context.Context, org Scope, id int64) (Listing[repository], error) {
-	type reply struct {
-		Total        int          `json:"total_count"`
-		Repositories []repository `json:"repositories"`
-	}
 	what := call{org, "list the repositories of a runner group of", manageRunners, repeatable}
-	list, totals := Listing[repository]{}, map[int]bool{}
-	for number := 1; number != 0; {
-		path := org.path(fmt.Sprintf("/actions/runner-groups/%d/repositories?per_page=%d&page=%d", id, pageSize, number))
-		body, next, err := get[reply](ctx, c, what, path)
-		if err != nil {
-			return list, err
-		}
-		list.Items, totals[body.Total], number = append(list.Items, body.Repositories...), true, next
-		list.Whole = body.Repositories != nil && len(totals) == 1 && len(list.Items) >= body.Total
-	}
-	return list, nil
+	return walk[repository](ctx, c, what, org.path(fmt.Sprintf("/actions/runner-groups/%d/repositories", id)), url.Values{})
 }
 
 // UnknownGroupError means that the organization has no such runner group.

@@ -46,6 +46,20 @@ type Step struct {
 
 func (j Job) id() int64 { return j.ID }
 
+// Run returns the run that the job is in.
+func (j Job) Run() RunRef { return ParseRunURL(j.URL).RunRef }
+
+// Original returns the job as the attempt that ran it lists it. A later attempt
+// that did not run it again lists a copy, which has no annotations.
+func (j Job) Original(jobsOfRun []Job) Job {
+	for _, other := range jobsOfRun {
+		if other.Attempt < j.Attempt && other.Name == j.Name && other.RunnerName == j.RunnerName && other.Completed.Equal(j.Completed) {
+			j = other
+		}
+	}
+	return j
+}
+
 // Assigned reports whether a runner has, or had, the job.
 func (j Job) Assigned() bool { return j.RunnerName != "" || j.RunnerID != 0 }
 

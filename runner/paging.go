@@ -28,10 +28,11 @@ type page[T any] struct {
 	Workflows []T `json:"workflows"`
 	Runs      []T `json:"workflow_runs"`
 	Jobs      []T `json:"jobs"`
+	Repos     []T `json:"repositories"`
 }
 
 func (p page[T]) items() []T {
-	for _, items := range [][]T{p.Runners, p.Groups, p.Workflows, p.Runs, p.Jobs} {
+	for _, items := range [][]T{p.Runners, p.Groups, p.Workflows, p.Runs, p.Jobs, p.Repos} {
 		if items != nil {
 			return items
 		}

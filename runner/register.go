@@ -17,31 +17,25 @@ type Registration struct {
 	GroupID int64 // 0 means the default group
 }
 
-// JIT is a just-in-time registration, good for one runner and one job.
-type JIT struct {
-	RunnerID int64
-	Config   string // a secret
-}
-
-// Register creates a just-in-time registration. If it fails, one of that name
-// may exist all the same; RemoveNamed takes it away.
-func (c *Client) Register(ctx context.Context, scope Scope, reg Registration) (JIT, error) {
-	jit, err := c.register(ctx, scope, reg)
+// Register creates a just-in-time registration, good for one runner and one job. The configuration is a secret.
+// If it fails, one of that name may exist all the same; RemoveNamed takes it away.
+func (c *Client) Register(ctx context.Context, scope Scope, reg Registration) (runnerID int64, config string, err error) {
+	runnerID, config, err = c.register(ctx, scope, reg)
 	// Our names are unique, so a clash is our own earlier try, whose reply was
 	// lost. No call returns that configuration a second time.
 	if status(err) == http.StatusConflict {
 		if err := c.RemoveNamed(ctx, scope, reg.Name); err != nil {
-			return JIT{}, err
+			return 0, "", err
 		}
 		return c.register(ctx, scope, reg)
 	}
-	return jit, err
+	return runnerID, config, err
 }
 
-func (c *Client) register(ctx context.Context, scope Scope, reg Registration) (JIT, error) {
+func (c *Client) register(ctx context.Context, scope Scope, reg Registration) (runnerID int64, config string, err error) {
 	req := &github.GenerateJITConfigRequest{Name: reg.Name, Labels: reg.Labels, RunnerGroupID: max(reg.GroupID, defaultGroupID)}
 	var made *github.JITRunnerConfig
-	err := c.do(ctx, call{scope, "register a runner in", registerRunners, repeatable}, func(gh *github.Client) (resp *github.Response, err error) {
+	err = c.do(ctx, call{scope, "register a runner in", registerRunners, repeatable}, func(gh *github.Client) (resp *github.Response, err error) {
 		if scope.IsOrg() {
 			made, resp, err = gh.Actions.GenerateOrgJITConfig(ctx, scope.Owner, req)
 		} else {
@@ -49,10 +43,7 @@ func (c *Client) register(ctx context.Context, scope Scope, reg Registration) (J
 		}
 		return resp, err
 	})
-	if err != nil {
-		return JIT{}, err
-	}
-	return JIT{made.GetRunner().GetID(), made.GetEncodedJITConfig()}, nil
+	return made.GetRunner().GetID(), made.GetEncodedJITConfig(), err
 }
 
 // RegistrationToken returns a secret with which anyone can register runners

@@ -11,11 +11,13 @@ import (
 // RunDetails is a run together with what it is a run of.
 type RunDetails struct {
 	Run
-	WorkflowID int64  `json:"workflow_id"`
-	Path       string `json:"path"` // of the workflow's file
-	Event      string `json:"event"`
-	Branch     string `json:"head_branch"`
-	Commit     string `json:"head_sha"`
+	WorkflowID int64                  `json:"workflow_id"`
+	Path       string                 `json:"path"` // of the workflow's file
+	Workflow   string                 `json:"name"`
+	Actor      struct{ Login string } `json:"actor"` // who set it off
+	Event      string                 `json:"event"`
+	Branch     string                 `json:"head_branch"`
+	Commit     string                 `json:"head_sha"`
 	// HeadRepo has the branch. It is a fork for some pull requests.
 	HeadRepo struct {
 		ID int64 `json:"id"`
@@ -27,11 +29,11 @@ type RunDetails struct {
 
 // RunDetails reads one run.
 func (c *Client) RunDetails(ctx context.Context, ref RunRef) (RunDetails, error) {
-	run, _, err := get[RunDetails](ctx, c, call{ref.Repo, fmt.Sprintf("read run %d of", ref.ID), readActions, repeatable}, ref.path(""))
-	return run, err
+	return readRun[RunDetails](ctx, c, ref)
 }
 
-// RunsSince is Runs, for the runs that were created on or after that day.
+// RunsSince lists the repository's runs that have the status and were created on or after that day, newest first.
+// Like every filtered list, it comes from an index that can be days out of date.
 func (c *Client) RunsSince(ctx context.Context, repo Scope, status Status, day time.Time) (Listing[RunDetails], error) {
 	query := url.Values{"status": {string(status)}, "exclude_pull_requests": {"true"}, "created": {">=" + day.UTC().Format(time.DateOnly)}}
 	return walk[RunDetails](ctx, c, call{repo, "list runs of", readActions, repeatable}, repo.path("/actions/runs"), query)
@@ -41,6 +43,12 @@ func (c *Client) RunsSince(ctx context.Context, repo Scope, status Status, day t
 // newest. Being unfiltered, the list is never out of date.
 func (c *Client) NewestRuns(ctx context.Context, repo Scope, page int) ([]RunDetails, error) {
 	return c.pageOfRuns(ctx, repo, "/actions/runs", url.Values{"page": {strconv.Itoa(page)}})
+}
+
+// FinishedRuns returns the repository's hundred newest finished runs. They are
+// the newest by their beginning: GitHub cannot list runs by their end.
+func (c *Client) FinishedRuns(ctx context.Context, repo Scope) ([]RunDetails, error) {
+	return c.pageOfRuns(ctx, repo, "/actions/runs", url.Values{"status": {string(Completed)}})
 }
 
 // RunsLike returns the newest runs of the run's workflow, on its branch and on others. A run can be in it twice.

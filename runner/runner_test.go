@@ -44,12 +44,12 @@ func TestARegistrationWhoseReplyWasLostIsReplacedNotDoubled(t *testing.T) {
 	for _, scope := range []runner.Scope{repo, org} {
 		w, c := withToken(t, sandbox.Options{})
 		w.Inject(sandbox.Match{Op: "GenerateJITConfig"}, sandbox.Fault{LoseReply: true, Times: 1})
-		jit, err := c.Register(t.Context(), scope, runner.Registration{Name: "runnerctl-1-abcdefgh", Labels: []string{"gpu"}})
+		id, config, err := c.Register(t.Context(), scope, runner.Registration{Name: "runnerctl-1-abcdefgh", Labels: []string{"gpu"}})
 		if err != nil {
 			t.Fatal(err)
 		}
 		left := w.Runners()
-		if len(left) != 1 || left[0].ID != jit.RunnerID || left[0].State().JITConfig != jit.Config || left[0].State().Scope != scope.Name() {
+		if len(left) != 1 || left[0].ID != id || left[0].State().JITConfig != config || left[0].State().Scope != scope.Name() {
 			t.Errorf("%s: %d registrations are left, and they are not the one returned", scope, len(left))
 		}
 	}

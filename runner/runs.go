@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 
 	"github.com/google/go-github/v57/github"
 )
@@ -44,24 +43,11 @@ type Run struct {
 
 func (r Run) id() int64 { return r.ID }
 
-// Runs lists the repository's runs that have the status, newest first. Like
-// every filtered list, it comes from an index that can be days out of date.
-func (c *Client) Runs(ctx context.Context, repo Scope, status Status) (Listing[Run], error) {
-	query := url.Values{"status": {string(status)}, "exclude_pull_requests": {"true"}}
-	return walk[Run](ctx, c, call{repo, "list runs of", readActions, repeatable}, repo.path("/actions/runs"), query)
-}
-
-// FinishedRuns returns the repository's hundred newest finished runs. They are
-// the newest by their beginning: GitHub cannot list runs by their end.
-func (c *Client) FinishedRuns(ctx context.Context, repo Scope) ([]FinishedRun, error) {
-	path := repo.path(fmt.Sprintf("/actions/runs?exclude_pull_requests=true&per_page=%d&status=%s", pageSize, Completed))
-	newest, _, err := get[page[FinishedRun]](ctx, c, call{repo, "list runs of", readActions, repeatable}, path)
-	return newest.Runs, err
-}
-
 // Run reads one run. See ErrNotFound before taking it for deleted.
-func (c *Client) Run(ctx context.Context, ref RunRef) (Run, error) {
-	run, _, err := get[Run](ctx, c, call{ref.Repo, fmt.Sprintf("read run %d of", ref.ID), readActions, repeatable}, ref.path(""))
+func (c *Client) Run(ctx context.Context, ref RunRef) (Run, error) { return readRun[Run](ctx, c, ref) }
+
+func readRun[T any](ctx context.Context, c *Client, ref RunRef) (T, error) {
+	run, _, err := get[T](ctx, c, call{ref.Repo, fmt.Sprintf("read run %d of", ref.ID), readActions, repeatable}, ref.path(""))
 	return run, err
 }
 

@@ -7,8 +7,7 @@ import (
 	"github.com/runnerctl/runnerctl/internal/scaleset"
 )
 
-// ScaleSets returns the scope's scale set service. It is for runnerctl's own packages: GitHub does not document
-// that protocol, so the result's methods may change in any release.
+// ScaleSets returns the scope's scale set service.
 func (c *Client) ScaleSets(scope Scope) *scaleset.Client {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -73,17 +74,35 @@ func (r RunRef) URL(attempt int) string {
 	return fmt.Sprintf("%s/attempts/%d", address, attempt)
 }
 
+// Compare orders runs by their ids.
+func (r RunRef) Compare(other RunRef) int {
+	return cmp.Or(cmp.Compare(r.ID, other.ID), cmp.Compare(r.Repo.String(), other.Repo.String()))
+}
+
+// RunAttempt names one attempt of a run or, where Attempt is 0, the run as a whole. Its ID is 0 where there is no run.
+type RunAttempt struct {
+	RunRef
+	Attempt int
+}
+
+// String returns the address, or "" where there is no run.
+func (r RunAttempt) String() string {
+	if r.ID == 0 {
+		return ""
+	}
+	return r.URL(r.Attempt)
+}
+
 var runURL = regexp.MustCompile(`^(?i:https?)://([^/]+)/([\w.-]+)/([\w.-]+)/actions/runs/(\d{1,18})(?:/attempts/(\d{1,6}))?(?:[/?#].*)?$`)
 
-// ParseRunURL reads the address of a run, or of anything in it. The attempt
-// is 0 where the address names none.
-func ParseRunURL(text string) (run RunRef, attempt int, ok bool) {
+// ParseRunURL reads the address of a run, or of anything in it. It returns no run for any other text.
+func ParseRunURL(text string) RunAttempt {
 	m := runURL.FindStringSubmatch(text)
 	if m == nil {
-		return RunRef{}, 0, false
+		return RunAttempt{}
 	}
 	// The pattern bounds both numbers.
 	id, _ := strconv.ParseInt(m[4], 10, 64)
-	attempt, _ = strconv.Atoi(m[5])
-	return RunRef{NewScope(m[1], m[2], m[3]), id}, attempt, true
+	attempt, _ := strconv.Atoi(m[5])
+	return RunAttempt{RunRef{NewScope(m[1], m[2], m[3]), id}, attempt}
 }

@@ -4,9 +4,10 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"time"
 
 	"github.com/google/go-github/v57/github"
+
+	"github.com/samber/lo"
 )
 
 // Workflow is a workflow that GitHub knows of, on any branch.
@@ -44,21 +45,9 @@ func (c *Client) fileText(ctx context.Context, repo Scope, address url.URL) (str
 	return file.GetContent()
 }
 
-// FinishedRun is how and when a run ended.
-type FinishedRun struct {
-	Conclusion Conclusion `json:"conclusion"`
-	Ended      time.Time  `json:"updated_at"`
-	URL        string     `json:"html_url"`
-	ID         int64      `json:"id"`
-}
-
 // LastRun returns the workflow's newest finished run, or the zero one.
-func (c *Client) LastRun(ctx context.Context, repo Scope, w Workflow) (FinishedRun, error) {
+func (c *Client) LastRun(ctx context.Context, repo Scope, w Workflow) (RunDetails, error) {
 	runs, err := c.pageOfRuns(ctx, repo, fmt.Sprintf("/actions/workflows/%d/runs", w.ID), url.Values{})
-	for _, run := range runs {
-		if run.Status == Completed {
-			return FinishedRun{Conclusion: run.Conclusion, Ended: run.Updated, URL: run.URL, ID: run.ID}, nil
-		}
-	}
-	return FinishedRun{}, err
+	last, _ := lo.Find(runs, func(run RunDetails) bool { return run.Status == Completed })
+	return last, err
 }

@@ -12,7 +12,7 @@ import (
 
 	tfjson "github.com/hashicorp/terraform-json"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/awserr"
 )
 
 // The provider hands errors to Terraform as prose, so this is the one place that
@@ -34,12 +34,12 @@ func (e *readBackError) Unwrap() error { return e.error }
 // callError is AWS's answer to one of the provider's calls. It has the methods
 // of the SDK's own errors, so that both engines' errors are sorted and explained alike.
 type callError struct {
-	answer             *cloud.APIError
+	answer             *awserr.APIError
 	service, operation string
 	status             int
 }
 
-func newCallError(answer *cloud.APIError, text string) *callError {
+func newCallError(answer *awserr.APIError, text string) *callError {
 	e := &callError{answer: answer, service: "EC2", operation: "RunInstances"}
 	if m := operationText.FindStringSubmatch(text); m != nil {
 		e.service, e.operation = m[1], m[2]
@@ -110,11 +110,11 @@ func (r report) result(exit error) (instanceID string, err error) {
 		if m[1] == "" {
 			return instanceID, fmt.Errorf("terraform: %s", text)
 		}
-		return instanceID, &cloud.APIError{Code: m[1], Message: m[2]}
+		return instanceID, &awserr.APIError{Code: m[1], Message: m[2]}
 	}
 	err = fmt.Errorf("terraform: %s", text)
 	if m := apiErrorText.FindStringSubmatch(text); m != nil {
-		err = newCallError(&cloud.APIError{Code: m[1], Message: m[2]}, text)
+		err = newCallError(&awserr.APIError{Code: m[1], Message: m[2]}, text)
 	}
 	if instanceID != "" {
 		err = &readBackError{err}

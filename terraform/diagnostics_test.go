@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/awserr"
 )
 
 func TestALogBecomesALaunchsResult(t *testing.T) {
@@ -54,7 +54,7 @@ func TestALogBecomesALaunchsResult(t *testing.T) {
 	} {
 		id, err := readLog([]byte(c.log), secret).result(c.exit)
 		_, readBack := errors.AsType[*readBackError](err)
-		if id != c.id || cloud.ErrorCode(err) != c.code || readBack != c.readBack || (err == nil) != (c.text == "") {
+		if id != c.id || awserr.Code(err) != c.code || readBack != c.readBack || (err == nil) != (c.text == "") {
 			t.Errorf("%s: got %q, %#v", name, id, err)
 		} else if err != nil && (!strings.Contains(err.Error(), c.text) || strings.Contains(err.Error(), secret)) {
 			t.Errorf("%s: got %q, want %q in it and no user data", name, err, c.text)

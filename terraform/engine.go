@@ -123,14 +123,14 @@ func (e *Engine) prepare(ctx context.Context, binary string) (err error) {
 // no call to AWS goes out after Launch has returned. Eight launches run at once;
 // any more wait their turn.
 //
-// An error from AWS wraps a *cloud.APIError, and a refused override an
+// An error from AWS wraps a *awserr.APIError, and a refused override an
 // *OverrideError. If the machine was made and something failed afterwards,
 // Launch returns both its id and the error; where EC2 ended the machine, the
 // code is EC2's state reason, such as Server.InsufficientInstanceCapacity.
-func (e *Engine) Launch(ctx context.Context, spec cloud.Spec) (instanceID string, err error) {
-	instanceID, err = e.launch(ctx, newVariables(spec))
+func (e *Engine) Launch(ctx context.Context, order cloud.Order) (instanceID string, err error) {
+	instanceID, err = e.launch(ctx, newVariables(order))
 	if err != nil {
-		err = &launchError{spec.InstanceType, spec.Region, err}
+		err = &launchError{order.Type, order.Region, err}
 	}
 	return instanceID, err
 }
@@ -171,7 +171,7 @@ func (e *Engine) launch(ctx context.Context, vars variables) (string, error) {
 			e.progress(fmt.Sprintf("%s is launched, although Terraform could not finish: %v", id, err))
 			return id, nil
 		}
-		if id != "" || cloud.ErrorCode(err) != "RequestLimitExceeded" || attempt == throttledAttempts {
+		if id != "" || awserr.Code(err) != "RequestLimitExceeded" || attempt == throttledAttempts {
 			return id, err
 		}
 		select {

@@ -33,7 +33,7 @@ func writeModule(dir string) error {
 	return os.CopyFS(dir, files)
 }
 
-// variables mirrors instance/variables.tf. It reaches Terraform as JSON, in
+// variables mirrors the variables in instance/main.tf. It reaches Terraform as JSON, in
 // which no string is a template, so users' text stays text.
 type variables struct {
 	Region              string            `json:"region"`
@@ -61,27 +61,27 @@ type diskVariable struct {
 	IOPS            int    `json:"iops,omitempty"`
 }
 
-func newVariables(spec cloud.Spec) variables {
-	tags := make(map[string]string, len(spec.Tags))
-	for _, tag := range spec.Tags {
+func newVariables(o cloud.Order) variables {
+	tags := make(map[string]string, len(o.Tags))
+	for _, tag := range o.Tags {
 		tags[tag.Key] = tag.Value
 	}
 	return variables{
-		Region:         spec.Region,
-		Image:          spec.Image,
-		InstanceType:   spec.InstanceType,
-		Subnet:         spec.Subnet,
-		SecurityGroups: spec.SecurityGroups,
-		PublicIP:       spec.PublicIP,
+		Region:         o.Region,
+		Image:          o.Image,
+		InstanceType:   o.Type,
+		Subnet:         o.Subnet,
+		SecurityGroups: o.SecurityGroups,
+		PublicIP:       o.Spec.PublicIP,
 		// The provider takes only a name, which is what an ARN ends in.
-		InstanceProfile:     spec.InstanceProfile[strings.LastIndex(spec.InstanceProfile, "/")+1:],
-		KeyName:             spec.KeyName,
-		Market:              spec.Market,
-		CapacityReservation: spec.CapacityReservation,
-		Disk:                diskVariable(spec.Disk),
-		OtherDevices:        spec.OtherDevices,
-		MetadataTags:        spec.MetadataTags,
-		UserData:            base64.StdEncoding.EncodeToString(spec.UserData),
+		InstanceProfile:     o.Spec.InstanceProfile[strings.LastIndex(o.Spec.InstanceProfile, "/")+1:],
+		KeyName:             o.Spec.KeyName,
+		Market:              o.Market,
+		CapacityReservation: o.Reservation,
+		Disk:                diskVariable(o.Disk),
+		OtherDevices:        o.OtherDevices,
+		MetadataTags:        o.MetadataTags(),
+		UserData:            base64.StdEncoding.EncodeToString(o.UserData),
 		Tags:                tags,
 	}
 }

@@ -56,7 +56,7 @@ func (a *app) actionCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			inputs, err := readInputs(os.Getenv(inputsVariable))
 			if err != nil {
-				return badInput{err}
+				return input.Mistake(err)
 			}
 			// It holds secrets, which no command that we start may inherit.
 			if err := os.Unsetenv(inputsVariable); err != nil {
@@ -64,7 +64,7 @@ func (a *app) actionCommand() *cobra.Command {
 			}
 			mode, err := inputs.mode()
 			if err != nil {
-				return badInput{err}
+				return input.Mistake(err)
 			}
 			chosen, _, err := cmd.Root().Find([]string{mode})
 			if err != nil {
@@ -74,7 +74,7 @@ func (a *app) actionCommand() *cobra.Command {
 			// Other modes only warn, since a stop that is refused leaves a machine running.
 			if mode == "start" || mode == "doctor" {
 				if err := errors.Join(inputs.translate(), inputs.refuseUnknown(isFlag)); err != nil {
-					return badInput{err}
+					return input.Mistake(err)
 				}
 			}
 			for _, name := range slices.Sorted(maps.Keys(inputs)) {

@@ -27,11 +27,6 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-// badInput marks an error as the caller's to fix; nothing was made or changed.
-type badInput struct{ error }
-
-func (e badInput) Unwrap() error { return e.error }
-
 // app is what the commands share: results go to stdout, progress to stderr.
 type app struct {
 	stdout, stderr io.Writer
@@ -70,7 +65,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 		a.say("Run `%s --help` for usage.", cmd.CommandPath())
 		return exitBadInput
 	}
-	if _, ok := errors.AsType[badInput](err); ok {
+	if input.IsMistake(err) {
 		return exitBadInput
 	}
 	return exitFailed

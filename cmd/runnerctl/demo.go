@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/cli/demo"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/report"
@@ -81,14 +82,17 @@ func (a *app) runDemo(ctx context.Context, w *sandbox.World) error {
 	a.print("")
 	a.print("$ runnerctl start --engine ec2 --instance-type g5.xlarge")
 	return a.launchOnBudget(ctx, books{}, provision.StartOptions{
-		GitHub: clients.GitHub, Cloud: clients.Cloud, Scope: connect.Repo, Regions: regions,
-		Engine: provision.EC2, InstanceTypes: []string{"g5.xlarge"},
+		GitHub: clients.GitHub, Cloud: clients.Cloud,
+		Spec: cloud.Spec{
+			Scope: connect.Repo, Regions: regions,
+			Engine: cloud.EC2, InstanceTypes: []string{"g5.xlarge"},
+		},
 	}, false)
 }
 
 func (a *app) serveDemo(ctx context.Context, w *sandbox.World) {
 	// The sandbox has no answers for Terraform's provider.
-	for _, variable := range append(w.Env(), variableFor("engine")+"="+string(provision.EC2)) {
+	for _, variable := range append(w.Env(), variableFor("engine")+"="+string(cloud.EC2)) {
 		name, value, _ := strings.Cut(variable, "=")
 		fmt.Fprintf(a.stdout, "export %s='%s'\n", name, value)
 	}

@@ -8,22 +8,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/cli/doctor"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
-	var (
-		where    target
-		settings startSettings
-		fromPool poolChoice
-		keeping  ledgerSettings
-		asJSON   bool
-	)
+	var o launchOptions
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that start and clean-up would work, without spending",
@@ -36,28 +31,23 @@ mode: doctor.`,
   runnerctl doctor --region us-east-2 --instance-type g6.xlarge --market spot --count 4`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := a.applyPool(cmd.Context(), fromPool, cmd.Flags(), where, &settings); err != nil {
+			if err := a.applyPool(cmd.Context(), &o, cmd.Flags()); err != nil {
 				return err
 			}
-			opts, err := a.doctorOptions(cmd.Context(), where, &settings)
+			opts, err := a.doctorOptions(cmd.Context(), o.where, &o.settings)
 			if err != nil {
 				return err
 			}
-			book, _ := keeping.openLedger(cmd.Context(), ledger.Options{}) // ledgerChecks reports a failure
+			book, _ := o.ledger.openLedger(cmd.Context(), ledger.Options{}) // ledgerChecks reports a failure
 			opts.Bucket = books{ledger: book}.bucket()
-			checks := append(doctor.Examine(cmd.Context(), opts), keeping.ledgerChecks(cmd.Context())...)
+			checks := append(doctor.Examine(cmd.Context(), opts), o.ledger.ledgerChecks(cmd.Context())...)
 			if err := cmd.Context().Err(); err != nil {
 				return fmt.Errorf("interrupted before all was checked: %w", err)
 			}
-			return a.showChecks(checks, asJSON)
+			return a.showChecks(checks, o.asJSON)
 		},
 	}
-	fromPool.flags(cmd.Flags())
-	settings.flags(cmd.Flags())
-	keeping.ledgerFlag(cmd.Flags())
-	keeping.budgetFlag(cmd.Flags())
-	jsonFlag(cmd.Flags(), &asJSON)
-	where.flags(cmd.Flags())
+	o.flags(cmd.Flags())
 	return cmd
 }
 
@@ -65,14 +55,14 @@ mode: doctor.`,
 func (a *app) doctorOptions(ctx context.Context, t target, settings *startSettings) (o doctor.Options, err error) {
 	var c connection
 	if c.server, err = serverURL(); err != nil {
-		return o, badInput{err}
+		return o, input.Mistake(err)
 	}
 	if c.scopes, o.ScopeErr = t.scopes(ctx, c.server); o.ScopeErr != nil {
 		c.scopes = []runner.Scope{{}}
 	}
 	c.github, o.GitHubErr = a.githubClient(ctx, t, c.server)
 	// With no cache, which would hide that prices are denied.
-	if c.cloud, o.CloudErr = cloud.New(ctx, cloud.Options{}); o.CloudErr == nil {
+	if c.cloud, o.CloudErr = ec2.New(ctx, ec2.Options{}); o.CloudErr == nil {
 		c.regions, o.RegionErr = c.cloud.Regions(ctx, t.regions)
 	}
 	o.StartOptions, err = settings.options(&c)

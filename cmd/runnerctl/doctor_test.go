@@ -64,7 +64,8 @@ func TestDoctorPassesAGoodSetUpAndLeavesNothing(t *testing.T) {
 	w := healthyWorld(t)
 	working := w.AddMachine(sandbox.MachineSpec{Working: true})
 	instances, runners := len(w.Instances()), len(w.Runners())
-	examine(t, exitDone).want(t, "warning launch | pass --scratch")
+	mustLack(t, examine(t, exitDone).String(), "warning ")
+	examine(t, exitDone, "--disk-size=+0").want(t, "warning launch | pass --scratch")
 
 	setEnv(t, "RUNNERCTL_SCRATCH=true") // as in the workflow that init writes
 	found := examine(t, exitDone)

@@ -45,7 +45,7 @@ and exit 75, which asks for another attempt. A cancel never exits 75.`,
 				return a.exec(cmd.Context(), opts, supervise.ScriptFile(args[0]))
 			}
 			if (len(args) > 0) == (opts.run != "") {
-				return badInput{errors.New("give either a command, as in `runnerctl exec -- python train.py`, or a script with --run (the input run)")}
+				return input.Mistake(errors.New("give either a command, as in `runnerctl exec -- python train.py`, or a script with --run (the input run)"))
 			}
 			if len(args) > 0 {
 				return a.exec(cmd.Context(), opts, supervise.Command{Name: filepath.Base(args[0]), Args: args})
@@ -72,7 +72,7 @@ and exit 75, which asks for another attempt. A cancel never exits 75.`,
 func (a *app) exec(ctx context.Context, opts execOptions, main supervise.Command) error {
 	watch, err := deadline.FromEnv(os.Getenv)
 	if err != nil {
-		return badInput{err}
+		return input.Mistake(err)
 	}
 	var companions []supervise.Command
 	for _, line := range opts.with {

@@ -84,7 +84,7 @@ func (a *app) resolve(flags *pflag.FlagSet) error {
 		}
 	})
 	if len(errs) > 0 {
-		return badInput{errors.Join(errs...)}
+		return input.Mistake(errors.Join(errs...))
 	}
 	return nil
 }

@@ -14,10 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/examples"
 	"github.com/runnerctl/runnerctl/internal/input"
-	"github.com/runnerctl/runnerctl/provision"
 )
 
 type initOptions struct {
@@ -43,7 +42,7 @@ func (a *app) initCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			dir, err := o.complete(cmd.Context())
 			if err != nil {
-				return badInput{err}
+				return input.Mistake(err)
 			}
 			files := []newFile{
 				{filepath.Join(dir, examples.GPUFile), o.fillIn(examples.GPU)},
@@ -67,7 +66,7 @@ func (a *app) initCommand() *cobra.Command {
 	flags.SortFlags = false
 	kind[string]{name: "OWNER/runnerctl@REF", parse: actionRef}.flag(flags, &o.action, "action", "", "where the workflows get the action (default: where this repository's other workflows do)")
 	listOf("LIST", input.Regions).flag(flags, &o.regions, "region", "", "the regions to launch in, best first (default: the AWS configuration's)")
-	listOf("LIST", input.InstanceTypes).flag(flags, &o.instanceTypes, "instance-type", provision.DefaultInstanceType, "instance types, best first")
+	listOf("LIST", input.InstanceTypes).flag(flags, &o.instanceTypes, "instance-type", defaults.InstanceTypes[0], "instance types, best first")
 	kind[input.Repo]{name: "NAME", parse: input.Organization}.flag(flags, &o.org, "org", "", "register the runners with this organization, not with the repository")
 	choice("token", "app").flag(flags, &o.auth, "auth", "token", "whether the workflows reach GitHub with a token or as an App")
 	kind[string]{name: "ADDRESS", parse: bucketLedger}.flag(flags, &o.ledger, "ledger", "", "have the workflows keep this s3://BUCKET/PREFIX, and report on it each week (default: the repository's variable RUNNERCTL_LEDGER, and no report)")
@@ -117,11 +116,11 @@ func (o *initOptions) complete(ctx context.Context) (dir string, err error) {
 	if o.serve { // it needs the action's address only to point editors at the schema
 		actionErr = nil
 	}
-	if slices.Contains(o.regions, cloud.AllRegions) {
+	if slices.Contains(o.regions, ec2.AllRegions) {
 		regionErr = errors.New(`--region: "all" gives no order to launch in: list the regions, best first`)
 	} else if len(o.regions) == 0 {
-		var client *cloud.Client
-		if client, regionErr = cloud.New(ctx, cloud.Options{}); regionErr == nil {
+		var client *ec2.Client
+		if client, regionErr = ec2.New(ctx, ec2.Options{}); regionErr == nil {
 			o.regions, regionErr = client.Regions(ctx, nil)
 		}
 		if regionErr == nil {

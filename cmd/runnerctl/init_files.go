@@ -31,7 +31,7 @@ func writeAll(files []newFile, force bool) error {
 		}
 	}
 	if refusals != nil {
-		return badInput{errors.Join(append(refusals, errors.New("nothing was written"))...)}
+		return input.Mistake(errors.Join(append(refusals, errors.New("nothing was written"))...))
 	}
 	for i, f := range files {
 		if err := f.write(); err != nil {

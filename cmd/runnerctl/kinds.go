@@ -52,6 +52,14 @@ func each[T any](parse func(string) (T, error)) func(string) ([]T, error) {
 	}
 }
 
+// optional is nil unless a value is given, for a setting whose zero is a value too.
+func optional[T any](k kind[T]) kind[*T] {
+	return kind[*T]{name: k.name, parse: func(s string) (*T, error) {
+		value, err := k.parse(s)
+		return &value, err
+	}}
+}
+
 func count(least, most int) kind[int] {
 	return kind[int]{name: "N", parse: func(s string) (int, error) { return input.Count(s, least, most) }}
 }

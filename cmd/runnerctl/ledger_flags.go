@@ -33,10 +33,7 @@ func (s *ledgerSettings) ledgerFlag(flags *pflag.FlagSet) {
 }
 
 func (s *ledgerSettings) budgetFlag(flags *pflag.FlagSet) {
-	kind[*float64]{name: "USD", parse: func(text string) (*float64, error) {
-		usd, err := input.Budget(text)
-		return &usd, err
-	}}.flag(flags, &s.budgetUSD, "budget", "", "launch nothing once the ledger's cost for this month has reached this; reconcile only announces it")
+	optional(kind[float64]{name: "USD", parse: input.Budget}).flag(flags, &s.budgetUSD, "budget", "", "launch nothing once the ledger's cost for this month has reached this; reconcile only announces it")
 }
 
 func (s *ledgerSettings) notifyFlag(flags *pflag.FlagSet) {
@@ -49,13 +46,13 @@ func (s *ledgerSettings) hasLedger() bool { return s.ledgerAt != input.LedgerAdd
 func (s *ledgerSettings) openLedger(ctx context.Context, opts ledger.Options) (*ledger.Ledger, error) {
 	if !s.hasLedger() {
 		if s.budgetUSD != nil {
-			return nil, badInput{errors.New("--budget needs --ledger, which knows what the month has cost: see docs/costs.md")}
+			return nil, input.Mistake(errors.New("--budget needs --ledger, which knows what the month has cost: see docs/costs.md"))
 		}
 		return nil, nil
 	}
 	book, err := ledger.Open(ctx, s.ledgerAt, opts)
 	if err != nil {
-		return nil, badInput{err}
+		return nil, input.Mistake(err)
 	}
 	return book, nil
 }
@@ -122,21 +119,6 @@ func budgetWarnings(spent ledger.Spending) (warnings []string) {
 		warnings = append(warnings, "the budget leaves out "+report.Count(len(spent.Skipped), "unusable object")+" of the ledger, which `runnerctl report` names")
 	}
 	return warnings
-}
-
-// announceLatest is announce for one pass of many. It waits for nothing.
-func (b books) announceLatest(r reconcile.Report) {
-	spent, _ := b.budget.Last() // a ledger that cannot be read is an error of the pass too
-	b.notifier.Pass(r, spent)
-}
-
-// watchBudget keeps the budget's reading fresh, until stop is called.
-func (b books) watchBudget(ctx context.Context) (stop func()) {
-	ctx, stop = context.WithCancel(ctx)
-	if b.budget != nil {
-		go b.budget.Watch(ctx)
-	}
-	return stop
 }
 
 // ledgerChecks are doctor's findings on the settings.

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/launch"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/provision"
@@ -32,10 +34,10 @@ type launchOrder struct {
 }
 
 // poolRecorder records serve's launches. Its passes add each machine's run, workflow and end.
-func (b books) poolRecorder(aws *cloud.Client, warn func(string)) func(context.Context, provision.Started, time.Time) {
-	return func(ctx context.Context, m provision.Started, began time.Time) {
-		attempt := provision.Attempt{Placement: provision.Placement{Offer: m.Offer(), Disk: m.Disk}, InstanceID: m.ID}
-		result := provision.StartResult{Machines: []provision.Started{m}, Attempts: []provision.Attempt{attempt}}
+func (b books) poolRecorder(aws *ec2.Client, warn func(string)) func(context.Context, launch.Started, time.Time) {
+	return func(ctx context.Context, m launch.Started, began time.Time) {
+		attempt := launch.Attempt{Placement: cloud.Placement{Offer: m.Offer(), Disk: m.Disk}, InstanceID: m.ID}
+		result := launch.Result{Machines: []launch.Started{m}, Attempts: []launch.Attempt{attempt}}
 		if err := b.recordLaunch(ctx, aws, launchOrder{at: began}, result); err != nil {
 			warn(unrecorded(err))
 		}
@@ -43,14 +45,14 @@ func (b books) poolRecorder(aws *cloud.Client, warn func(string)) func(context.C
 }
 
 // recordLaunch records each machine that a launch made or claimed, those that it took away again included.
-func (b books) recordLaunch(ctx context.Context, aws *cloud.Client, order launchOrder, result provision.StartResult) error {
+func (b books) recordLaunch(ctx context.Context, aws *ec2.Client, order launchOrder, result launch.Result) error {
 	if b.ledger == nil {
 		return nil
 	}
 	ctx, done := recording(ctx)
 	defer done()
 	now := aws.Now().Truncate(time.Second)
-	made := slices.DeleteFunc(slices.Clone(result.Attempts), func(a provision.Attempt) bool { return a.InstanceID == "" })
+	made := slices.DeleteFunc(slices.Clone(result.Attempts), func(a launch.Attempt) bool { return a.InstanceID == "" })
 	listed, disks := lookUpLaunched(ctx, aws, made)
 
 	var entries, ended []ledger.Entry
@@ -83,20 +85,17 @@ func (b books) recordLaunch(ctx context.Context, aws *cloud.Client, order launch
 }
 
 // lookUpLaunched finds, by id, what a launch's result does not say. What cannot be found stays unknown.
-func lookUpLaunched(ctx context.Context, aws *cloud.Client, made []provision.Attempt) (map[string]cloud.Machine, map[string]cloud.Disk) {
+func lookUpLaunched(ctx context.Context, aws *ec2.Client, made []launch.Attempt) (map[string]cloud.Machine, map[string]cloud.Disk) {
 	ctx, cancel := context.WithTimeout(ctx, recordTimeout/3)
 	defer cancel()
-	var regions, ids []string
+	var machines []cloud.Machine
 	disks := map[string]cloud.Disk{}
 	for _, a := range made {
-		if ids = append(ids, a.InstanceID); !slices.Contains(regions, a.Region) {
-			regions = append(regions, a.Region)
-		}
-		disks[a.InstanceID] = a.Disk
+		machines, disks[a.InstanceID] = append(machines, cloud.Machine{ID: a.InstanceID, Region: a.Region}), a.Disk
 	}
-	found, _ := aws.Find(ctx, regions, ids)
+	found, _ := aws.Reread(ctx, machines...)
 	listed := map[string]cloud.Machine{}
-	for _, m := range found {
+	for _, m := range found.Machines {
 		if m.Managed() {
 			listed[m.ID] = m
 		}

@@ -8,38 +8,36 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnerctl/runnerctl/internal/cli/render"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/provision"
 )
 
-// notGiven is what a required duration holds until its flag is parsed.
-const notGiven time.Duration = -1
-
 func (a *app) holdCommand() *cobra.Command {
-	length := notGiven
+	var length *time.Duration
 	cmd := a.adjustCommand("hold", "held", func() (provision.Change, error) {
-		if length == notGiven {
+		if length == nil {
 			return provision.Change{}, errors.New("hold needs --for, such as --for 2h; --for 0 lifts a hold")
 		}
-		return provision.Hold(length), nil
+		return provision.Hold(*length), nil
 	})
 	cmd.Short = "Keep machines for a while, even idle or with their runner gone"
 	cmd.Example = "  runnerctl hold i-0ab12cd34ef567890 --for 2h"
-	duration.flag(cmd.Flags(), &length, "for", "", "how long from now; the deadline is raised to cover it, and 0 lifts a hold")
+	optional(duration).flag(cmd.Flags(), &length, "for", "", "how long from now; the deadline is raised to cover it, and 0 lifts a hold")
 	return cmd
 }
 
 func (a *app) extendCommand() *cobra.Command {
-	by := notGiven
+	var by *time.Duration
 	cmd := a.adjustCommand("extend", "extended", func() (provision.Change, error) {
-		if by == notGiven {
+		if by == nil {
 			return provision.Change{}, errors.New("extend needs --by, such as --by 2h")
 		}
-		return provision.Extend(by), nil
+		return provision.Extend(*by), nil
 	})
 	cmd.Short = "Move machines' deadlines later"
 	cmd.Example = "  runnerctl extend --label nightly-train --by 3h"
-	durationOfAtLeast(time.Second).flag(cmd.Flags(), &by, "by", "", "how much later")
+	optional(durationOfAtLeast(time.Second)).flag(cmd.Flags(), &by, "by", "", "how much later")
 	return cmd
 }
 
@@ -64,13 +62,13 @@ func (a *app) adjustCommand(name, done string, change func() (provision.Change, 
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var opts provision.AdjustOptions
 			if opts.Change, err = change(); err != nil {
-				return badInput{err}
+				return input.Mistake(err)
 			}
 			if err := which.addArguments(args); err != nil {
 				return err
 			}
 			if which.empty() != all {
-				return badInput{fmt.Errorf("%s needs instance ids or --label, or else --all; `runnerctl list` shows the machines", name)}
+				return input.Mistakef("%s needs instance ids or --label, or else --all; `runnerctl list` shows the machines", name)
 			}
 			c, err := connectAWS(cmd.Context(), where)
 			if err != nil {
@@ -79,7 +77,7 @@ func (a *app) adjustCommand(name, done string, change func() (provision.Change, 
 			if opts.Selection, err = which.selection(c); err != nil {
 				return err
 			}
-			opts.Cloud, opts.All = c.cloud, all
+			opts.Cloud = c.cloud
 			result, err := provision.Adjust(cmd.Context(), opts)
 			if err == nil && !all && len(result.Machines) < max(len(which.ids), 1) {
 				err = fmt.Errorf("cannot %s a machine that is not running; `runnerctl why` tells how it ended", name)

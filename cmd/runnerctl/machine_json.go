@@ -1,7 +1,6 @@
 package main
 
 import (
-	"math"
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
@@ -31,7 +30,7 @@ type machineJSON struct {
 func newMachineJSON(m cloud.Machine) machineJSON {
 	return machineJSON{
 		ID: m.ID, Region: m.Region, Zone: m.Zone, InstanceType: m.Type, Market: m.Market, State: m.State,
-		PrivateIP: m.PrivateIP, PublicIP: m.PublicIP, Scope: m.Scope, Runner: m.Runner, Label: m.Label, Run: m.Run,
+		PrivateIP: m.PrivateIP, PublicIP: m.PublicIP, Scope: m.Scope, Runner: m.Runner, Label: m.Label, Run: m.Run.String(),
 		Created: m.Created, Deadline: m.Deadline, HoldUntil: m.HoldUntil, Drain: m.Drain,
 	}
 }
@@ -44,14 +43,7 @@ type costJSON struct {
 }
 
 func newCostJSON(c cloud.Cost) costJSON {
-	return costJSON{rounded(c.Hourly), rounded(c.SoFar), rounded(c.Wasted)}
-}
-
-func rounded(usd *float64) *float64 {
-	if usd == nil {
-		return nil
-	}
-	return new(math.Round(*usd*1e4) / 1e4)
+	return costJSON{report.Rounded(c.Hourly), report.Rounded(c.SoFar), report.Rounded(c.Wasted)}
 }
 
 func errorText(err error) string {

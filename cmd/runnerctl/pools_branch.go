@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"path"
 	"path/filepath"
@@ -23,23 +22,19 @@ type defaultBranch struct {
 }
 
 func (a *app) defaultBranch(ctx context.Context, t target) (*defaultBranch, error) {
-	server, err := serverURL()
+	current, err := target{}.locate(ctx)
 	if err != nil {
 		return nil, err
 	}
-	current, err := (target{}).scopes(ctx, server)
-	if err != nil {
-		return nil, err
-	}
-	github, err := a.githubClient(ctx, t, server)
+	github, err := a.githubClient(ctx, t, current.server)
 	return &defaultBranch{fetched: map[string]string{}, fetch: func(file string) (string, error) {
-		return github.WorkflowText(ctx, current[0], runner.Workflow{Path: file})
+		return github.WorkflowText(ctx, current.scopes[0], runner.Workflow{Path: file})
 	}}, err
 }
 
 func (b *defaultBranch) read(file string) (string, error) {
 	if file = path.Clean(file); !fs.ValidPath(file) {
-		return "", badInput{fmt.Errorf("the action reads %s from the default branch: give its path from the top of the repository", file)}
+		return "", input.Mistakef("the action reads %s from the default branch: give its path from the top of the repository", file)
 	}
 	if text, known := b.fetched[file]; known {
 		return text, nil
@@ -49,9 +44,9 @@ func (b *defaultBranch) read(file string) (string, error) {
 	case err == nil:
 		b.fetched[file] = text
 	case errors.Is(err, runner.ErrNotFound):
-		err = badInput{fmt.Errorf("the default branch has no %s: merge it first, and see that the token has Contents: read", file)}
+		err = input.Mistakef("the default branch has no %s: merge it first, and see that the token has Contents: read", file)
 	case runner.IsDenied(err):
-		err = badInput{err}
+		err = input.Mistake(err)
 	}
 	return text, err
 }
@@ -69,7 +64,7 @@ func (b *defaultBranch) inlineScript(p pool.Pool) error {
 	s := &p.Settings[i]
 	script, err := b.read(namedFile(s.Value))
 	if namedFile(script) != "" {
-		err = badInput{fmt.Errorf("%s only names another file: name that one here", s.Value)}
+		err = input.Mistakef("%s only names another file: name that one here", s.Value)
 	}
 	if err != nil {
 		return s.Errorf("%s: %w", s.Key, err)

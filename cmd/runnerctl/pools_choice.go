@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/pool"
 )
 
@@ -22,18 +23,19 @@ func (c *poolChoice) flags(flags *pflag.FlagSet) {
 }
 
 // applyPool fills in the flags that no flag, input or variable has set.
-func (a *app) applyPool(ctx context.Context, c poolChoice, flags *pflag.FlagSet, where target, settings *startSettings) (err error) {
+func (a *app) applyPool(ctx context.Context, o *launchOptions, flags *pflag.FlagSet) (err error) {
+	c := o.fromPool
 	if c.name == "" {
 		// The variable may be meant for other commands.
 		if a.isGiven(flags.Lookup("config")) && !isSet(os.Getenv(variableFor("config"))) {
-			return badInput{errors.New("--config would be ignored: say which of its pools to use with --pool")}
+			return input.Mistake(errors.New("--config would be ignored: say which of its pools to use with --pool"))
 		}
 		return nil
 	}
 	var branch *defaultBranch
 	if a.inputs != nil && c.text == "" {
-		if branch, err = a.defaultBranch(ctx, where); err != nil {
-			return badInput{err}
+		if branch, err = a.defaultBranch(ctx, o.where); err != nil {
+			return input.Mistake(err)
 		}
 	}
 	pools, err := c.load(branch)
@@ -42,9 +44,9 @@ func (a *app) applyPool(ctx context.Context, c poolChoice, flags *pflag.FlagSet,
 	}
 	chosen, err := pool.Find(pools, c.name)
 	if err != nil {
-		return badInput{err}
+		return input.Mistake(err)
 	}
-	settings.Pool = chosen.Name
+	o.settings.Pool = chosen.Name
 	var mistakes []error
 	for _, s := range append([]pool.Setting{{Key: "max-machines", Value: defaultPoolLimit}}, chosen.Settings...) {
 		switch f := flags.Lookup(s.Key); {
@@ -56,7 +58,7 @@ func (a *app) applyPool(ctx context.Context, c poolChoice, flags *pflag.FlagSet,
 		}
 	}
 	if err := errors.Join(mistakes...); err != nil {
-		return badInput{err}
+		return input.Mistake(err)
 	}
 	return nil
 }

@@ -48,7 +48,7 @@ func (f poolsFile) read(branch *defaultBranch) (name string, data []byte, err er
 		err = fmt.Errorf("%w %s: run this at the top of the repository, pass --config, or write one with `runnerctl init --serve`", errNoPoolsFile, f.path)
 	}
 	if err != nil {
-		return "", nil, badInput{err}
+		return "", nil, input.Mistake(err)
 	}
 	return f.path, data, nil
 }
@@ -71,7 +71,7 @@ func (f poolsFile) load(branch *defaultBranch) ([]pool.Pool, error) {
 		mistakes = append(mistakes, more...)
 	}
 	if err := pool.Join(mistakes); err != nil {
-		return nil, badInput{err}
+		return nil, input.Mistake(err)
 	}
 	return pools, nil
 }

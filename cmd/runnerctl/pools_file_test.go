@@ -16,7 +16,6 @@ import (
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/pool"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
-	"github.com/runnerctl/runnerctl/provision"
 )
 
 const poolsFixture = "testdata/pools-format1.yml"
@@ -58,28 +57,28 @@ func TestTheFirstPoolsFileIsStillReadTheSameWay(t *testing.T) {
 	}
 	var plain poolSettings
 	plain.place.regions, plain.Tags = []string{"us-east-2", "us-west-2"}, []cloud.Tag{{Key: "team", Value: "ml"}}
-	plain.Engine, plain.Market, plain.MaxMachines, plain.Disk.Type = provision.EC2, cloud.OnDemand, 10, "gp3"
+	plain.Engine, plain.Market, plain.MaxMachines, plain.Disk.Type = cloud.EC2, cloud.OnDemand, 10, "gp3"
 	plain.MaxLifetime, plain.IdleTimeout, plain.Guest.StopNotice, plain.Guest.User = 12*time.Hour, 15*time.Minute, 5*time.Minute, "runner"
 
 	gpu := plain
-	gpu.InstanceTypes, gpu.Market, gpu.MaxMachines = []string{"g5.xlarge", "g6.xlarge"}, provision.SpotFirst, 8
+	gpu.InstanceTypes, gpu.Market, gpu.MaxMachines = []string{"g5.xlarge", "g6.xlarge"}, cloud.SpotFirst, 8
 	gpu.warm, gpu.warmHours = 1, hours("Mon-Fri 08:00-19:00 Europe/Berlin")
 	cold := gpu
-	cold.warm, cold.MaxLifetime = 0, provision.DefaultMaxLifetime
+	cold.warm, cold.MaxLifetime = 0, defaults.MaxLifetime
 
 	everything := poolSettings{
 		place: target{regions: []string{"eu-west-1"}}, warm: 2, warmHours: append(gpu.warmHours, hours("Sat 22:00-06:00 UTC")...),
 		startSettings: startSettings{
 			images: []input.Image{{Pattern: "trainer-*"}}, diskSize: input.DiskSize{GiB: 100, Relative: true},
-			StartOptions: provision.StartOptions{
+			Spec: cloud.Spec{
 				InstanceTypes: []string{"p4d.24xlarge", "p5.48xlarge"}, Market: cloud.OnDemand, MaxPrice: 55.10, MaxMachines: 2, CapacityTimeout: 15 * time.Minute,
 				Subnets: []string{"subnet-0123456789abcdef0"}, Reservations: []string{"cr-0123456789abcdef0"}, SecurityGroups: []string{"sg-0123456789abcdef0"},
 				ExtraLabels: []string{"self-hosted", "1.10"}, RunnerGroup: "7", Retries: 2, OnOOM: "p5e.48xlarge",
-				Image: provision.Image{Owners: []string{"012345678901"}}, Disk: provision.Disk{Type: "gp3", ThroughputMiBps: 500, IOPS: 4000},
+				Image: cloud.ImageChoice{Owners: []string{"012345678901"}}, Disk: cloud.DiskChoice{Disk: cloud.Disk{Type: "gp3", ThroughputMiBps: 500, IOPS: 4000}},
 				PublicIP: new(false), InstanceProfile: "trainer", KeyName: "laptop", Tags: []cloud.Tag{{Key: "cost-center", Value: "0042"}, {Key: "team", Value: "ml"}},
 				MaxLifetime: 48 * time.Hour, IdleTimeout: 5 * time.Minute, BootTimeout: 20 * time.Minute, SchedulerRole: "arn:aws:iam::123456789012:role/runnerctl-scheduler",
-				Engine: provision.Terraform, TerraformBinary: "tofu", TerraformOverride: "/etc/runnerctl/override.tf",
-				Guest: provision.Guest{
+				Engine: cloud.Terraform, TerraformBinary: "tofu", TerraformOverride: "/etc/runnerctl/override.tf",
+				Guest: cloud.Guest{
 					User: "ubuntu", PreRunnerScript: "echo \"$HOME\" # stays as it is\nnvidia-smi", Scratch: true, Pull: "ubuntu:24.04", NoUsage: true, SwapMiB: 8192,
 					Proxy: "http://proxy.internal:3128", NoProxy: ".internal,10.0.0.0/8", SkipGPUCheck: true, StallTimeout: 90 * time.Minute, HoldOnFailure: 30 * time.Minute,
 				},

@@ -73,7 +73,7 @@ func (o *reconcileOptions) validate() error {
 
 func (a *app) reconcile(ctx context.Context, o *reconcileOptions) error {
 	if err := o.validate(); err != nil {
-		return badInput{err}
+		return input.Mistake(err)
 	}
 	c, err := a.connect(ctx, o.target)
 	if err != nil {

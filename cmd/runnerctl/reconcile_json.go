@@ -4,6 +4,9 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/internal/cli/render"
+	"github.com/runnerctl/runnerctl/internal/history"
+	"github.com/runnerctl/runnerctl/internal/report"
+	"github.com/runnerctl/runnerctl/internal/retry"
 	"github.com/runnerctl/runnerctl/reconcile"
 )
 
@@ -33,7 +36,7 @@ type verdictJSON struct {
 	Reason  reconcile.Reason `json:"reason,omitempty"`
 	Detail  string           `json:"detail"`
 	Due     time.Time        `json:"due,omitzero"`
-	Cause   reconcile.Cause  `json:"cause,omitempty"`
+	Cause   history.Cause    `json:"cause,omitempty"`
 	Job     string           `json:"job,omitempty"`
 	JobURL  string           `json:"job_url,omitempty"`
 	costJSON
@@ -48,12 +51,12 @@ type removalJSON struct {
 }
 
 type runJSON struct {
-	Kind   reconcile.RunKind `json:"kind"`
-	Run    string            `json:"run"`
-	Job    string            `json:"job"`
-	Rerun  bool              `json:"rerun"`
-	Detail string            `json:"detail"`
-	Error  string            `json:"error,omitempty"`
+	Kind   retry.Kind `json:"kind"`
+	Run    string     `json:"run"`
+	Job    string     `json:"job"`
+	Rerun  bool       `json:"rerun"`
+	Detail string     `json:"detail"`
+	Error  string     `json:"error,omitempty"`
 }
 
 func newVerdictJSON(v reconcile.Verdict) verdictJSON {
@@ -69,7 +72,7 @@ func newVerdictJSON(v reconcile.Verdict) verdictJSON {
 
 func newFleetJSON(r reconcile.Report, running costTotals) fleetJSON {
 	j := fleetJSON{
-		Schema: render.Schema, Time: r.At.Truncate(time.Second), Machines: []verdictJSON{}, HourlyUSD: running.hourly.value(),
+		Schema: render.Schema, Time: r.At.Truncate(time.Second), Machines: []verdictJSON{}, HourlyUSD: report.Rounded(running.hourly.Whole()),
 		OtherScopes: r.OtherScopes, LaterFormat: r.LaterFormat, remarksJSON: newRemarksJSON(r.Notes, r.Problems...),
 	}
 	for _, v := range r.Machines {
@@ -92,7 +95,7 @@ func newPassJSON(r reconcile.Report) passJSON {
 // ledgerOf is empty, but for what an unread region may be burning.
 func ledgerOf(r reconcile.Report) (l costTotals) {
 	if r.Partial {
-		l.hourly.add(nil)
+		l.hourly.Add(nil)
 	}
 	return l
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
 	"github.com/runnerctl/runnerctl/internal/report"
+	"github.com/runnerctl/runnerctl/internal/retry"
 	"github.com/runnerctl/runnerctl/reconcile"
 )
 
@@ -32,7 +33,7 @@ func (a *app) showPass(r reconcile.Report, asJSON bool) error {
 		}
 	}
 	for _, run := range r.Runs {
-		if run.Kind == reconcile.Stranded && !run.Rerun {
+		if run.Kind == retry.Stranded && !run.Rerun {
 			a.step.Warning(render.Line(fmt.Sprintf("%s: job %q is %s", run.Run.URL(run.Attempt), run.Job, run.Detail)))
 		}
 	}
@@ -114,11 +115,11 @@ func runTable(r reconcile.Report) render.Table {
 		switch {
 		case run.Err != nil:
 			word, tone = "FAILED", render.Bad
-		case run.Rerun && run.Kind == reconcile.Stranded:
+		case run.Rerun && run.Kind == retry.Stranded:
 			word, tone = deed(r.DryRun, "rescued", "would rescue"), render.Good
 		case run.Rerun:
 			word, tone = deed(r.DryRun, "retried", "would retry"), render.Good
-		case run.Kind == reconcile.Stranded:
+		case run.Kind == retry.Stranded:
 			word = "stranded"
 		}
 		name := fmt.Sprintf("%s %d", run.Run.Repo.Name(), run.Run.ID)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/cli/costs"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/ledger"
@@ -58,8 +59,8 @@ month that it names. docs/costs.md has the rules.`,
 }
 
 // within ends at now at the latest, so a range in the future is empty.
-func (o *reportOptions) within(now time.Time) (ledger.Range, error) {
-	r := ledger.Range{Until: now}
+func (o *reportOptions) within(now time.Time) (cloud.Period, error) {
+	r := cloud.Period{Until: now}
 	if o.until != nil {
 		_, r.Until = o.until(now)
 	}
@@ -84,11 +85,11 @@ func (a *app) report(ctx context.Context, o *reportOptions) error {
 	within, err := o.within(now)
 	switch {
 	case err != nil:
-		return badInput{err}
+		return input.Mistake(err)
 	case o.asJSON && o.asCSV:
-		return badInput{errors.New("--json and --csv both take standard output: give one")}
+		return input.Mistake(errors.New("--json and --csv both take standard output: give one"))
 	case !o.hasLedger():
-		return badInput{errors.New("report needs --ledger: the s3://BUCKET/PREFIX or the folder that start and reconcile write to. See docs/costs.md")}
+		return input.Mistake(errors.New("report needs --ledger: the s3://BUCKET/PREFIX or the folder that start and reconcile write to. See docs/costs.md"))
 	}
 	book, err := o.openLedger(ctx, ledger.Options{MustExist: true})
 	if err != nil {
@@ -116,7 +117,7 @@ func (a *app) writePage(path string, summary *ledger.Summary) error {
 		return err
 	}
 	if err := os.WriteFile(path, html.Bytes(), 0o666); err != nil {
-		return badInput{fmt.Errorf("--html: %w. Name a file in a folder that exists and can be written to", err)}
+		return input.Mistakef("--html: %w. Name a file in a folder that exists and can be written to", err)
 	}
 	a.say("Wrote %s", path)
 	return nil

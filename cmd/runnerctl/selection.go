@@ -1,10 +1,9 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/pflag"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/provision"
 )
@@ -27,7 +26,7 @@ func (s *selector) addArguments(args []string) error {
 	for _, arg := range args {
 		ids, err := instanceIDs(arg)
 		if err != nil {
-			return badInput{fmt.Errorf("%w. For a label, use --label", err)}
+			return input.Mistakef("%w. For a label, use --label", err)
 		}
 		s.ids = append(s.ids, ids...)
 	}
@@ -38,10 +37,10 @@ func (s *selector) empty() bool { return s.label == "" && len(s.ids) == 0 }
 
 func (s *selector) selection(c *connection) (provision.Selection, error) {
 	scope, err := c.scope()
-	selection := provision.Selection{Scope: scope, Regions: c.regions, IDs: s.ids}
+	selection := provision.Selection{Scope: scope, Regions: c.regions, Query: cloud.Query{IDs: s.ids}}
 	// Workflows written for other tools pass both, and a chosen label may cover more machines than the ids.
 	if len(s.ids) == 0 {
-		selection.Label = s.label
+		selection.Query.Name = s.label
 	}
 	return selection, err
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -10,10 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/runnerctl/runnerctl/internal/cli/metrics"
-	"github.com/runnerctl/runnerctl/internal/cli/render"
 	"github.com/runnerctl/runnerctl/internal/controller"
-	"github.com/runnerctl/runnerctl/provision"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/reconcile"
 )
 
@@ -42,15 +39,10 @@ no state, so it can be stopped, or run twice, at any time. See docs/serve.md.`,
   runnerctl serve --remove gpu`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			run := a.serve
 			if o.remove != "" {
-				run = a.removePool
+				return a.removePool(cmd.Context(), &o)
 			}
-			err := run(cmd.Context(), &o)
-			if _, yours := errors.AsType[*provision.InputError](err); yours {
-				return badInput{err}
-			}
-			return err
+			return a.serve(cmd.Context(), &o)
 		},
 	}
 	flags := cmd.Flags()
@@ -84,72 +76,45 @@ func (a *app) serve(ctx context.Context, o *serveOptions) error {
 	}
 	pools, err := o.resolvePools(ctx, c, file)
 	if err != nil {
-		return badInput{err}
+		return input.Mistake(err)
 	}
 	for _, p := range pools {
-		c.regions = append(c.regions, p.Launch.Request.Regions...)
+		c.regions = append(c.regions, p.Spec.Regions...)
 	}
 	slices.Sort(c.regions)
 	c.regions = slices.Compact(c.regions)
 
-	out := render.NewLog(a.stdout)
-	defer out.Close()
-	log, recorder := newLogger(out, o.asJSON), metrics.New(o.watch)
-	b, err := a.openBooks(ctx, &o.ledgerSettings, c, notesTo(log))
+	s, err := a.newService(ctx, c, &o.ledgerSettings, o.watch, o.asJSON)
 	if err != nil {
 		return err
 	}
-	for i := range pools {
-		pools[i].Launch.Request.Bucket = b.bucket()
-	}
-	defer b.watchBudget(ctx)()
-	reconciler := reconcile.New(reconcile.Options{
-		GitHub: c.github, Cloud: c.cloud, Scopes: c.scopes, Regions: c.regions, Policy: reconcile.DefaultPolicy(), SchedulerRole: o.schedulerRole,
-		Ledger: b.ledger, Interval: o.watch,
-	})
-	passes := passLog{log: log}
+	passes := passLog{log: s.log}
 	host, _ := os.Hostname() // it only tells people who holds a session
 	served := controller.New(controller.Options{
-		GitHub: c.github, Cloud: c.cloud, Scope: scope, Pools: pools,
-		Owner: fmt.Sprintf("runnerctl on %s, process %d", host, os.Getpid()), AllowPublic: o.allowPublic, Watch: o.watch, Log: log,
-		JobStarted: recorder.JobStarted, CheckBudget: b.budget.Allows, Launched: b.poolRecorder(c.cloud, notesTo(log)),
-		Reconcile: func(ctx context.Context) reconcile.Report {
-			began := time.Now()
-			r := reconciler.Pass(ctx)
-			b.announceLatest(r)
-			recorder.Record(r, stillRunning(r).hourly.value(), time.Since(began))
+		GitHub: c.github, Cloud: c.cloud, Scope: scope, Pools: pools, Bucket: s.bucket(),
+		Owner: fmt.Sprintf("runnerctl on %s, process %d", host, os.Getpid()), AllowPublic: o.allowPublic, Watch: o.watch, Log: s.log,
+		JobStarted: s.metrics.JobStarted, CheckBudget: s.budget.Allows, Launched: s.poolRecorder(c.cloud, notesTo(s.log)),
+		Reconciler: reconcile.New(reconcile.Options{
+			GitHub: c.github, Cloud: c.cloud, Scopes: c.scopes, Regions: c.regions, Policy: reconcile.DefaultPolicy(), SchedulerRole: o.schedulerRole,
+			Ledger: s.ledger, Interval: o.watch,
+		}),
+		Passed: func(r reconcile.Report, took time.Duration) {
+			s.record(r, took)
 			passes.add(r)
-			return r
 		},
 	})
-	recorder.AddPools(served)
-	stopMetrics, err := serveMetrics(log, o.listen, recorder)
-	if err != nil {
-		return err
-	}
-	defer stopMetrics()
-	if err := served.Run(ctx); err != nil {
-		return err
-	}
-	b.notifier.Wait(context.WithoutCancel(ctx), recordGrace)
-	log.Info("stopped")
-	return nil
+	s.metrics.AddPools(served)
+	return s.run(ctx, o.listen, served.Run)
 }
 
 // removePool needs the pools file only for an organization, whose pool may be in a runner group.
 func (a *app) removePool(ctx context.Context, o *serveOptions) error {
-	var (
-		c   connection
-		err error
-	)
-	if c.server, err = serverURL(); err == nil {
-		c.scopes, err = o.scopes(ctx, c.server)
-	}
+	c, err := o.locate(ctx)
 	if err == nil {
 		c.github, err = a.githubClient(ctx, o.target, c.server)
 	}
 	if err != nil {
-		return badInput{err}
+		return input.Mistake(err)
 	}
 	scope, err := c.scope()
 	if err != nil {

@@ -10,10 +10,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/controller"
 	"github.com/runnerctl/runnerctl/internal/pool"
 	"github.com/runnerctl/runnerctl/internal/report"
-	"github.com/runnerctl/runnerctl/provision"
+	"github.com/runnerctl/runnerctl/internal/retry"
 	"github.com/runnerctl/runnerctl/reconcile"
 )
 
@@ -44,9 +45,9 @@ func (o *serveOptions) resolvePools(ctx context.Context, c *connection, file []p
 		if err == nil && len(s.place.regions) > 0 {
 			opts.Regions, err = c.cloud.Regions(ctx, s.place.regions)
 		}
-		opts.Label, opts.Workflow, opts.SchedulerRole = p.Name, provision.Workflow{}, cmp.Or(opts.SchedulerRole, o.schedulerRole)
-		resolved, contradictions := provision.Resolve(opts)
-		found := report.Errors(err, contradictions)
+		opts.Label, opts.SchedulerRole = p.Name, cmp.Or(opts.SchedulerRole, o.schedulerRole)
+		spec := opts.Resolved()
+		found := append(report.Errors(err), spec.Contradictions()...)
 
 		refuse := func(wrong bool, format string, args ...any) {
 			if wrong {
@@ -54,13 +55,13 @@ func (o *serveOptions) resolvePools(ctx context.Context, c *connection, file []p
 			}
 		}
 		refuse(opts.OnOOM != "", "--on-oom cannot work in serve, since a retry runs on any machine of the pool: leave it out, and name a larger pool in runs-on")
-		key, lease := resolved.Settings.UnreadableTagKey(), resolved.Request.IdleTimeout
+		key, lease := cloud.UnreadableTagKey(spec.Tags), spec.IdleTimeout
 		refuse(s.warm > 0 && key != "", "--warm needs machines that can read their tags, which the key %q in --tags prevents: keep keys to letters, digits and + - = . , _ : @", key)
 		refuse(s.warm > 0 && (lease < shortestLease || lease > longestLease), "--idle-timeout is the lease of a warm machine: give %s to %s", report.Span(shortestLease), report.Span(longestLease))
 		for _, err := range found {
 			mistakes = append(mistakes, inPool(p, err))
 		}
-		pools = append(pools, controller.Pool{Name: p.Name, Launch: resolved, Limits: controller.Limits{MaxMachines: s.MaxMachines, Warm: s.warm, WarmHours: s.warmHours}})
+		pools = append(pools, controller.Pool{Name: p.Name, Spec: spec, Limits: controller.Limits{MaxMachines: s.MaxMachines, Warm: s.warm, WarmHours: s.warmHours}})
 	}
 	return pools, pool.Join(mistakes)
 }
@@ -93,6 +94,6 @@ func (p *passLog) add(r reconcile.Report) {
 	p.lastNotes = r.Notes
 	r.Notes = slices.DeleteFunc(slices.Clone(r.Notes), func(note string) bool { return slices.Contains(said, note) })
 	r.Machines = slices.DeleteFunc(slices.Clone(r.Machines), func(v reconcile.Verdict) bool { return v.Action == reconcile.Mark })
-	r.Runs = slices.DeleteFunc(slices.Clone(r.Runs), func(v reconcile.RunVerdict) bool { return !v.Rerun && v.Kind == reconcile.Failed })
+	r.Runs = slices.DeleteFunc(slices.Clone(r.Runs), func(v retry.Verdict) bool { return !v.Rerun && v.Kind == retry.Failed })
 	logFindings(p.log, r)
 }

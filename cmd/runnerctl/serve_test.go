@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/reconcile"
 )
@@ -168,7 +169,7 @@ func TestServeLogsANoteOnceForAsLongAsItLasts(t *testing.T) {
 	var out strings.Builder
 	passes := passLog{log: slog.New(slog.NewTextHandler(&out, nil))}
 	for _, notes := range [][]string{{"no prices"}, {"no prices", "no console"}, nil, {"no prices"}} {
-		passes.add(reconcile.Report{Notes: notes})
+		passes.add(reconcile.Report{Remarks: report.Remarks{Notes: notes}})
 	}
 	if strings.Count(out.String(), "no prices") != 2 || strings.Count(out.String(), "no console") != 1 {
 		t.Errorf("the log is:\n%s", &out)

@@ -10,7 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/cli/shell"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/report"
 )
 
@@ -30,14 +32,14 @@ you need AWS's session-manager-plugin. A shell does not keep the machine alive.`
 			ctx := cmd.Context()
 			query, command, err := shellArguments(args, cmd.ArgsLenAtDash())
 			if err != nil {
-				return badInput{err}
+				return input.Mistake(err)
 			}
 			o := shell.Options{
 				Command: command, Terminal: shell.Terminal{In: os.Stdin, Out: a.stdout, Err: a.stderr},
 				Progress: func(text string) { a.say("%s", text) },
 			}
 			if o.Plugin, err = shell.FindPlugin(ctx); err != nil {
-				return badInput{err}
+				return input.Mistake(err)
 			}
 			if o.Cloud, o.Machine, err = findForShell(ctx, where, query); err != nil {
 				return err
@@ -72,29 +74,24 @@ func shellArguments(args []string, dash int) (query string, command shell.Comman
 }
 
 // findForShell needs no clone and no configured region, so that a line copied from a job's log works anywhere.
-func findForShell(ctx context.Context, where target, text string) (aws *cloud.Client, m cloud.Machine, err error) {
+func findForShell(ctx context.Context, where target, text string) (aws *ec2.Client, m cloud.Machine, err error) {
 	query := shell.Query{Text: text}
 	if len(where.repos)+len(where.orgs) > 0 {
-		server, err := serverURL()
-		if err == nil {
-			query.Scopes, err = where.scopes(ctx, server)
-		}
+		c, err := where.locate(ctx)
 		if err != nil {
-			return nil, m, badInput{err}
+			return nil, m, err
 		}
+		query.Scopes = c.scopes
 	}
-	if aws, err = cloud.New(ctx, cloud.Options{}); err != nil {
-		return nil, m, badInput{err}
+	if aws, err = ec2.New(ctx, ec2.Options{}); err != nil {
+		return nil, m, input.Mistake(err)
 	}
-	if query.Regions, err = aws.Regions(ctx, where.regions); errors.Is(err, cloud.ErrNoRegion) {
-		query.Regions, err = aws.Regions(ctx, []string{cloud.AllRegions})
+	if query.Regions, err = aws.Regions(ctx, where.regions); errors.Is(err, ec2.ErrNoRegion) {
+		query.Regions, err = aws.Regions(ctx, []string{ec2.AllRegions})
 	}
 	if err != nil {
 		return nil, m, err
 	}
 	m, err = query.Find(ctx, aws)
-	if _, ambiguous := errors.AsType[shell.AmbiguousError](err); ambiguous {
-		err = badInput{err}
-	}
 	return aws, m, err
 }

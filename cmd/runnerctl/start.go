@@ -8,18 +8,34 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/runnerctl/runnerctl/internal/input"
+	"github.com/runnerctl/runnerctl/internal/launch"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/provision"
 )
 
+// launchOptions are the flags of start, and of doctor, which checks the same launch.
+type launchOptions struct {
+	where    target
+	settings startSettings
+	fromPool poolChoice
+	ledger   ledgerSettings
+	asJSON   bool
+}
+
+func (o *launchOptions) flags(flags *pflag.FlagSet) {
+	o.fromPool.flags(flags)
+	o.settings.flags(flags)
+	o.ledger.ledgerFlag(flags)
+	o.ledger.budgetFlag(flags)
+	jsonFlag(flags, &o.asJSON)
+	o.where.flags(flags)
+}
+
 func (a *app) startCommand() *cobra.Command {
-	var (
-		where    target
-		settings startSettings
-		fromPool poolChoice
-		keeping  ledgerSettings
-		asJSON   bool
-	)
+	var o launchOptions
 	cmd := &cobra.Command{
 		Use:   "start",
 		Short: "Launch machines, and wait until their runners are online",
@@ -31,37 +47,32 @@ given. If any machine fails, or start is interrupted, all of them are taken away
   runnerctl start --count 4 --max-price 1.50 --max-lifetime 2h --json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := a.applyPool(cmd.Context(), fromPool, cmd.Flags(), where, &settings); err != nil {
+			if err := a.applyPool(cmd.Context(), &o, cmd.Flags()); err != nil {
 				return err
 			}
-			c, err := a.connect(cmd.Context(), where)
+			c, err := a.connect(cmd.Context(), o.where)
 			if err != nil {
 				return err
 			}
-			opts, err := settings.options(c)
+			opts, err := o.settings.options(c)
 			if err != nil {
 				return err
 			}
-			b, err := a.openBooks(cmd.Context(), &keeping, c, a.warn)
+			b, err := a.openBooks(cmd.Context(), &o.ledger, c, a.warn)
 			if err != nil {
 				return err
 			}
 			opts.Bucket = b.bucket()
-			return a.launchOnBudget(cmd.Context(), b, opts, asJSON)
+			return a.launchOnBudget(cmd.Context(), b, opts, o.asJSON)
 		},
 	}
-	fromPool.flags(cmd.Flags())
-	settings.flags(cmd.Flags())
-	keeping.ledgerFlag(cmd.Flags())
-	keeping.budgetFlag(cmd.Flags())
-	jsonFlag(cmd.Flags(), &asJSON)
-	where.flags(cmd.Flags())
+	o.flags(cmd.Flags())
 	return cmd
 }
 
 // options joins the settings to where they are used.
 func (s *startSettings) options(c *connection) (opts provision.StartOptions, err error) {
-	opts = s.StartOptions
+	opts.Spec = s.Spec
 	opts.GitHub, opts.Cloud, opts.Regions, opts.ServerURL = c.github, c.cloud, c.regions, c.server.String()
 	opts.Workflow = c.workflow()
 	opts.ManyJobs = s.jobs == "many"
@@ -74,7 +85,7 @@ func (s *startSettings) options(c *connection) (opts provision.StartOptions, err
 		if image.ID != "" {
 			opts.Image.IDs = append(opts.Image.IDs, image.ID)
 		} else if len(s.images) > 1 {
-			return opts, badInput{errors.New("--image: only ids can be listed: give an SSM parameter or a name alone")}
+			return opts, input.Mistake(errors.New("--image: only ids can be listed: give an SSM parameter or a name alone"))
 		}
 		opts.Image.Parameter, opts.Image.Pattern = image.Parameter, image.Pattern
 	}
@@ -88,7 +99,7 @@ func (a *app) launchOnBudget(ctx context.Context, b books, opts provision.StartO
 	if b.budget != nil {
 		spent, err := b.budget.Check(ctx)
 		if err != nil {
-			return a.showStart(provision.StartResult{}, err, nil, asJSON)
+			return a.showStart(launch.Result{}, err, nil, asJSON)
 		}
 		for _, warning := range budgetWarnings(spent) {
 			a.warn(warning)
@@ -107,7 +118,7 @@ func (a *app) launchOnBudget(ctx context.Context, b books, opts provision.StartO
 
 // launch runs a start, showing its progress and then its result. An error has
 // been shown already.
-func (a *app) launch(ctx context.Context, opts provision.StartOptions, asJSON bool) (provision.StartResult, error) {
+func (a *app) launch(ctx context.Context, opts provision.StartOptions, asJSON bool) (launch.Result, error) {
 	var notes []string
 	notesSoFar := func(more ...string) []string {
 		a.mu.Lock()
@@ -115,12 +126,12 @@ func (a *app) launch(ctx context.Context, opts provision.StartOptions, asJSON bo
 		notes = append(notes, more...)
 		return notes
 	}
-	opts.Progress = func(e provision.Event) {
-		if a.showEvent(e); e.Level != provision.Phase {
+	opts.Progress = func(e progress.Event) {
+		if a.showEvent(e); e.Level != progress.Phase {
 			notesSoFar(e.Text)
 		}
 	}
-	opts.Publish = func(result provision.StartResult) error {
+	opts.Publish = func(result launch.Result) error {
 		if err := a.setOutputs(result); err != nil {
 			return err
 		}
@@ -138,11 +149,11 @@ func (a *app) launch(ctx context.Context, opts provision.StartOptions, asJSON bo
 	return result, err
 }
 
-func (a *app) showEvent(e provision.Event) {
+func (a *app) showEvent(e progress.Event) {
 	switch e.Level {
-	case provision.Warning:
+	case progress.Warning:
 		a.warn(e.Text)
-	case provision.Note:
+	case progress.Note:
 		a.say("note: %s", e.Text)
 	default:
 		a.say("%s", e.Text)
@@ -150,7 +161,7 @@ func (a *app) showEvent(e provision.Event) {
 }
 
 // setOutputs describes the first machine where an output has room for only one.
-func (a *app) setOutputs(result provision.StartResult) error {
+func (a *app) setOutputs(result launch.Result) error {
 	var ids []string
 	for _, m := range result.Machines {
 		ids = append(ids, m.ID)

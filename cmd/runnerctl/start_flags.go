@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -14,7 +15,6 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/report"
-	"github.com/runnerctl/runnerctl/provision"
 )
 
 const (
@@ -22,9 +22,12 @@ const (
 	mostReruns    = 49 // GitHub allows a run 50 attempts
 )
 
-// startSettings are start's flags. Those that need no translation go straight into the options.
+// defaults are what the flags start from.
+var defaults = cloud.Spec{}.Resolved()
+
+// startSettings are start's flags. Those that need no translation go straight into the Spec.
 type startSettings struct {
-	provision.StartOptions
+	cloud.Spec
 	jobs     string
 	images   []input.Image
 	diskSize input.DiskSize
@@ -37,18 +40,18 @@ func (s *startSettings) flags(flags *pflag.FlagSet) {
 	s.machineFlags(flags)
 	s.guestFlags(flags)
 	s.endingFlags(flags)
-	choice(provision.Terraform, provision.EC2).flag(flags, &s.Engine, "engine", "terraform", "launch through Terraform, or call EC2 directly")
+	choice(cloud.Terraform, cloud.EC2).flag(flags, &s.Engine, "engine", string(defaults.Engine), "launch through Terraform, or call EC2 directly")
 	filePath.flag(flags, &s.TerraformBinary, "terraform", "", "Terraform or OpenTofu (default: from PATH, else downloaded)")
 	filePath.flag(flags, &s.TerraformOverride, "terraform-override", "", "a Terraform override file for aws_instance.runner")
 }
 
 func (s *startSettings) placementFlags(flags *pflag.FlagSet) {
-	listOf("LIST", input.InstanceTypes).flag(flags, &s.InstanceTypes, "instance-type", "", "instance types, best first (default: "+provision.DefaultInstanceType+", or the reservation's)")
-	choice(cloud.OnDemand, cloud.Spot, provision.SpotFirst).flag(flags, &s.Market, "market", "on-demand", "how to buy the machine")
+	listOf("LIST", input.InstanceTypes).flag(flags, &s.InstanceTypes, "instance-type", "", "instance types, best first (default: "+defaults.InstanceTypes[0]+", or the reservation's)")
+	choice(cloud.OnDemand, cloud.Spot, cloud.SpotFirst).flag(flags, &s.Market, "market", string(defaults.Market), "how to buy the machine")
 	idsOf("subnet").flag(flags, &s.Subnets, "subnet", "", "subnets, best first (default: the default VPC's)")
 	idsOf("cr").flag(flags, &s.Reservations, "capacity-reservation", "", "launch only into these capacity reservations or Capacity Blocks")
 	duration.flag(flags, &s.CapacityTimeout, "capacity-timeout", "", "wait this long for capacity, quota or room under --max-machines")
-	count(1, largestMatrix).flag(flags, &s.Count, "count", "1", "how many machines; all of them or none")
+	count(1, largestMatrix).flag(flags, &s.Count, "count", strconv.Itoa(defaults.Count), "how many machines; all of them or none")
 	kind[float64]{name: "USD", parse: priceLimit}.flag(flags, &s.MaxPrice, "max-price", "", "launch no machine that costs more than this an hour")
 	count(1, 10_000).flag(flags, &s.MaxMachines, "max-machines", "", "allow the repository or organization at most this many machines")
 }
@@ -68,11 +71,11 @@ func (s *startSettings) machineFlags(flags *pflag.FlagSet) {
 	listOf("IMAGE", input.Images).flag(flags, &s.images, "image", "", "image ids, an SSM parameter or a name pattern (default: Deep Learning Base GPU)")
 	listOf("LIST", each(imageOwner)).flag(flags, &s.Image.Owners, "image-owner", "", "whose images a name pattern may match: account ids, self or amazon (default: amazon)")
 	kind[input.DiskSize]{name: "SIZE", parse: input.Disk}.flag(flags, &s.diskSize, "disk-size", "", "the root disk in GiB, or +N for N more than the image's (default: +100, or +0 with --scratch on local disks)")
-	choice("gp3", "gp2", "io1", "io2", "standard").flag(flags, &s.Disk.Type, "disk-type", "gp3", "the root disk's type")
+	choice("gp3", "gp2", "io1", "io2", "standard").flag(flags, &s.Disk.Type, "disk-type", defaults.Disk.Type, "the root disk's type")
 	count(125, 2000).flag(flags, &s.Disk.ThroughputMiBps, "disk-throughput", "", "the root disk's throughput in MiB/s")
 	count(100, 256_000).flag(flags, &s.Disk.IOPS, "disk-iops", "", "the root disk's IOPS (default: what its throughput needs)")
 	idsOf("sg").flag(flags, &s.SecurityGroups, "security-group", "", "security groups (default: one that lets nobody in)")
-	kind[*bool]{name: boolean.name, parse: optionalBool}.flag(flags, &s.PublicIP, "public-ip", "", "whether the machine gets a public address (default: as the subnet says)")
+	optional(boolean).flag(flags, &s.PublicIP, "public-ip", "", "whether the machine gets a public address (default: as the subnet says)")
 	text.flag(flags, &s.InstanceProfile, "instance-profile", "", "an IAM instance profile, by name or ARN")
 	text.flag(flags, &s.KeyName, "key-name", "", "an EC2 key pair, for SSH")
 	kind[[]cloud.Tag]{name: "TAGS", parse: userTags, merge: mergeTags}.flag(flags, &s.Tags, "tags", "", "your own tags: key=value pairs, or JSON")
@@ -93,8 +96,8 @@ func (s *startSettings) guestFlags(flags *pflag.FlagSet) {
 
 func (s *startSettings) endingFlags(flags *pflag.FlagSet) {
 	timeout := durationOfAtLeast(time.Second)
-	timeout.flag(flags, &s.MaxLifetime, "max-lifetime", report.Span(provision.DefaultMaxLifetime), "end the machine this long after its launch, whatever it is doing")
-	timeout.flag(flags, &s.IdleTimeout, "idle-timeout", report.Span(cloud.DefaultIdleTimeout), "end the machine after this long without a job")
+	timeout.flag(flags, &s.MaxLifetime, "max-lifetime", report.Span(defaults.MaxLifetime), "end the machine this long after its launch, whatever it is doing")
+	timeout.flag(flags, &s.IdleTimeout, "idle-timeout", report.Span(defaults.IdleTimeout), "end the machine after this long without a job")
 	timeout.flag(flags, &s.BootTimeout, "boot-timeout", "", "give up on a runner that is not online after this long (default: 10m, or 30m for a .metal type)")
 	duration.flag(flags, &s.Guest.StopNotice, "stop-notice", "5m", "create the job's stop file this long before the deadline")
 	duration.flag(flags, &s.Guest.StallTimeout, "stall-timeout", "", "end a job whose CPUs and GPUs have been quiet for this long")
@@ -127,11 +130,6 @@ func scriptOrFile(s string) (string, error) {
 		return "", err
 	}
 	return input.Script(string(data))
-}
-
-func optionalBool(s string) (*bool, error) {
-	value, err := input.Bool(s)
-	return &value, err
 }
 
 func oppositeBool(s string) (bool, error) {

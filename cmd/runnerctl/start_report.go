@@ -10,8 +10,9 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
+	"github.com/runnerctl/runnerctl/internal/input"
+	"github.com/runnerctl/runnerctl/internal/launch"
 	"github.com/runnerctl/runnerctl/internal/report"
-	"github.com/runnerctl/runnerctl/provision"
 )
 
 type startJSON struct {
@@ -47,7 +48,7 @@ type attemptJSON struct {
 
 // showStart reports a launch and returns the command's exit status. The log has
 // had the attempts and the notes as they came; the summary gets them here.
-func (a *app) showStart(result provision.StartResult, failure error, notes []string, asJSON bool) error {
+func (a *app) showStart(result launch.Result, failure error, notes []string, asJSON bool) error {
 	document := newStartJSON(result, failure, notes)
 	p := startPage(result, failure)
 	var err error
@@ -63,7 +64,7 @@ func (a *app) showStart(result provision.StartResult, failure error, notes []str
 		a.fail(problem)
 		p.prose("Error: " + problem)
 	}
-	if slices.ContainsFunc(result.Attempts, func(at provision.Attempt) bool { return at.Failure != "" }) {
+	if slices.ContainsFunc(result.Attempts, func(at launch.Attempt) bool { return at.Failure != "" }) {
 		p.table(attemptTable(result.Attempts))
 	}
 	for _, note := range notes {
@@ -73,7 +74,7 @@ func (a *app) showStart(result provision.StartResult, failure error, notes []str
 		a.warn(err.Error()) // no reason to fail a launch whose machines are up
 	}
 
-	if _, mistaken := errors.AsType[*provision.InputError](failure); mistaken {
+	if input.IsMistake(failure) {
 		return exitStatus(exitBadInput)
 	}
 	if failure != nil {
@@ -85,28 +86,28 @@ func (a *app) showStart(result provision.StartResult, failure error, notes []str
 	return nil
 }
 
-func newStartJSON(result provision.StartResult, failure error, notes []string) startJSON {
+func newStartJSON(result launch.Result, failure error, notes []string) startJSON {
 	document := startJSON{
 		Schema: render.Schema, Label: result.Label, Labels: ownLabels(result), Deadline: earliestDeadline(result),
 		Machines: []startedJSON{}, Attempts: []attemptJSON{}, RolledBack: result.RolledBack, Spared: result.Spared,
 		remarksJSON: newRemarksJSON(notes, failure),
 	}
 	for _, m := range result.Machines {
-		document.Machines = append(document.Machines, startedJSON{newMachineJSON(m.Machine), m.Reused, rounded(m.Price)})
+		document.Machines = append(document.Machines, startedJSON{newMachineJSON(m.Machine), m.Reused, report.Rounded(m.Price)})
 	}
 	for _, at := range result.Attempts {
 		document.Attempts = append(document.Attempts,
 			attemptJSON{at.Region, at.Zone, at.Type, at.Market, at.Subnet, at.Image, at.Reservation, at.InstanceID, at.Failure})
 	}
-	if boot, ok := errors.AsType[*provision.BootError](failure); ok {
+	if boot, ok := errors.AsType[*launch.BootError](failure); ok {
 		document.Console = boot.Console
 	}
 	return document
 }
 
-func startPage(result provision.StartResult, failure error) page {
+func startPage(result launch.Result, failure error) page {
 	p := page{title: "runnerctl start"}
-	if boot, ok := errors.AsType[*provision.BootError](failure); ok && len(boot.Console) > 0 {
+	if boot, ok := errors.AsType[*launch.BootError](failure); ok && len(boot.Console) > 0 {
 		p.prose("The last lines on the console of " + boot.InstanceID + ":")
 		p.code(boot.Console)
 	}
@@ -134,7 +135,7 @@ func startPage(result provision.StartResult, failure error) page {
 	return p
 }
 
-func attemptTable(attempts []provision.Attempt) render.Table {
+func attemptTable(attempts []launch.Attempt) render.Table {
 	table := render.Table{Columns: []render.Column{{Title: "Attempt", Right: true}, {Title: "Type"}, {Title: "Zone"}, {Title: "Market"}, {Title: "Result"}}}
 	for i, at := range attempts {
 		table.Rows = append(table.Rows, render.Row{
@@ -145,7 +146,7 @@ func attemptTable(attempts []provision.Attempt) render.Table {
 }
 
 // ownLabels has one label for each machine, which no other machine carries.
-func ownLabels(result provision.StartResult) []string {
+func ownLabels(result launch.Result) []string {
 	labels := []string{}
 	for _, m := range result.Machines {
 		labels = append(labels, m.Runner)
@@ -153,7 +154,7 @@ func ownLabels(result provision.StartResult) []string {
 	return labels
 }
 
-func earliestDeadline(result provision.StartResult) (deadline time.Time) {
+func earliestDeadline(result launch.Result) (deadline time.Time) {
 	for _, m := range result.Machines {
 		if deadline.IsZero() || m.Deadline.Before(deadline) {
 			deadline = m.Deadline

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnerctl/runnerctl/internal/cli/render"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/provision"
-	"github.com/runnerctl/runnerctl/runner"
 )
 
 func (a *app) stopCommand() *cobra.Command {
@@ -41,8 +41,9 @@ or that another job is about to use.`,
 				return err
 			}
 			if which.empty() {
-				if opts.Run = opts.Workflow.Run; opts.Run == (runner.RunRef{}) {
-					return badInput{errors.New("outside a workflow, stop needs --label or instance ids; `runnerctl list` shows them")}
+				opts.Query.Run = opts.Workflow.Run
+				if opts.Query.Run.ID == 0 {
+					return input.Mistake(errors.New("outside a workflow, stop needs --label or instance ids; `runnerctl list` shows them"))
 				}
 			}
 			result, err := provision.Stop(cmd.Context(), opts)

@@ -15,7 +15,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/samber/lo"
+
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -51,7 +53,7 @@ type connection struct {
 	server  *url.URL
 	scopes  []runner.Scope
 	github  *runner.Client // nil from connectAWS
-	cloud   *cloud.Client
+	cloud   *ec2.Client
 	regions []string
 }
 
@@ -62,37 +64,40 @@ func (a *app) connect(ctx context.Context, t target) (*connection, error) {
 		return nil, err
 	}
 	if c.github, err = a.githubClient(ctx, t, c.server); err != nil {
-		return nil, badInput{err}
+		return nil, input.Mistake(err)
 	}
 	return c, nil
 }
 
 // connectAWS is connect for a command that needs nothing from GitHub.
 func connectAWS(ctx context.Context, t target) (*connection, error) {
-	var (
-		c   connection
-		err error
-	)
-	if c.server, err = serverURL(); err != nil {
-		return nil, badInput{err}
+	c, err := t.locate(ctx)
+	if err != nil {
+		return nil, err
 	}
-	if c.scopes, err = t.scopes(ctx, c.server); err != nil {
-		return nil, badInput{err}
-	}
-	if c.cloud, err = cloud.New(ctx, cloud.Options{CacheDir: cacheDir()}); err != nil {
-		return nil, badInput{err}
+	if c.cloud, err = ec2.New(ctx, ec2.Options{CacheDir: cacheDir()}); err != nil {
+		return nil, input.Mistake(err)
 	}
 	c.regions, err = c.cloud.Regions(ctx, t.regions)
-	if errors.Is(err, cloud.ErrNoRegion) {
-		err = badInput{err}
+	if errors.Is(err, ec2.ErrNoRegion) {
+		err = input.Mistake(err)
 	}
-	return &c, err
+	return c, err
+}
+
+// locate begins a connection with its server and its scopes. It makes no call.
+func (t target) locate(ctx context.Context) (c *connection, err error) {
+	c = new(connection)
+	if c.server, err = serverURL(); err == nil {
+		c.scopes, err = t.scopes(ctx, c.server)
+	}
+	return c, input.Mistake(err)
 }
 
 // scope returns the scope of a command that takes only one.
 func (c *connection) scope() (runner.Scope, error) {
 	if len(c.scopes) > 1 || c.scopes[0].Repo == "*" {
-		return runner.Scope{}, badInput{errors.New("this command takes one scope: give one --repo or one --org")}
+		return runner.Scope{}, input.Mistake(errors.New("this command takes one scope: give one --repo or one --org"))
 	}
 	return c.scopes[0], nil
 }
@@ -123,11 +128,9 @@ func (t target) scopes(ctx context.Context, server *url.URL) ([]runner.Scope, er
 			return nil, fmt.Errorf("%s is on %s, not %s: set GITHUB_SERVER_URL=https://%[2]s if that is your GitHub, or pass --repo OWNER/NAME",
 				scope.Name(), n.Host, scope.Host)
 		}
-		if !slices.Contains(scopes, scope) {
-			scopes = append(scopes, scope)
-		}
+		scopes = append(scopes, scope)
 	}
-	return scopes, nil
+	return lo.Uniq(scopes), nil
 }
 
 func currentRepository(ctx context.Context) (input.Repo, error) {

@@ -37,18 +37,15 @@ fit or the job has been told to stop. Where no deadline is known, anything fits.
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error { return a.timeLeft(opts, time.Now()) },
 	}
-	kind[*time.Duration]{name: duration.name, parse: func(s string) (*time.Duration, error) {
-		need, err := input.Duration(s)
-		return &need, err
-	}}.flag(cmd.Flags(), &opts.need, "need", "", "exit 75 unless this much time is left")
-	boolean.flag(cmd.Flags(), &opts.json, "json", "", "print the result as JSON")
+	optional(duration).flag(cmd.Flags(), &opts.need, "need", "", "exit 75 unless this much time is left")
+	jsonFlag(cmd.Flags(), &opts.json)
 	return cmd
 }
 
 func (a *app) timeLeft(opts timeLeftOptions, now time.Time) error {
 	watch, err := deadline.FromEnv(os.Getenv)
 	if err != nil {
-		return badInput{err}
+		return input.Mistake(err)
 	}
 	at, known := watch.Deadline()
 	left := max(at.Sub(now), 0)

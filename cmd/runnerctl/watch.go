@@ -3,65 +3,83 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
 	"time"
 
-	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/cli/metrics"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/pace"
+	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/reconcile"
 )
 
-// stopGrace is how long a pass may go on after SIGTERM: within the 10 seconds
-// that Docker and Actions allow. Cutting it off then loses nothing. Only a
-// rescue that has cancelled its run goes on.
-const stopGrace = 8 * time.Second
+// A service is what the commands that run until they are stopped have in common: reconcile --watch, and serve.
+type service struct {
+	books
+	out     render.Log
+	log     *slog.Logger
+	metrics *metrics.Recorder
+}
 
-// watch reconciles until it is told to stop, and logs what each pass does.
-func (a *app) watch(ctx context.Context, c *connection, o *reconcileOptions) error {
-	out := render.NewLog(a.stdout)
-	defer out.Close()
-	log := newLogger(out, o.asJSON)
-	recorder := metrics.New(o.watch)
-	stopMetrics, err := serveMetrics(log, o.listen, recorder)
+// newService makes no call. Unless it fails, run must follow.
+func (a *app) newService(ctx context.Context, c *connection, settings *ledgerSettings, every time.Duration, asJSON bool) (s service, err error) {
+	s.out = render.NewLog(a.stdout)
+	s.log, s.metrics = newLogger(s.out, asJSON), metrics.New(every)
+	s.books, err = a.openBooks(ctx, settings, c, notesTo(s.log))
+	if err != nil {
+		s.out.Close()
+	}
+	return s, err
+}
+
+// run serves the metrics, and keeps the budget's reading fresh, for as long as work lasts.
+func (s service) run(ctx context.Context, listen string, work func(context.Context) error) error {
+	defer s.out.Close()
+	stopMetrics, err := serveMetrics(s.log, listen, s.metrics)
 	if err != nil {
 		return err
 	}
 	defer stopMetrics()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	if s.budget != nil {
+		go s.budget.Watch(ctx)
+	}
+	graced, release := pace.Grace(context.WithoutCancel(ctx), ctx, reconcile.StopGrace)
+	defer release()
+	if err := work(ctx); err != nil {
+		return err
+	}
+	s.notifier.Wait(graced, noticePatience)
+	s.log.Info("stopped")
+	return nil
+}
 
-	b, err := a.openBooks(ctx, &o.ledgerSettings, c, notesTo(log))
+// record posts a pass's news and counts it. It waits for nothing.
+func (s service) record(r reconcile.Report, took time.Duration) {
+	spent, _ := s.budget.Last() // a ledger that cannot be read is an error of the pass too
+	s.notifier.Pass(r, spent)
+	s.metrics.Record(r, report.Rounded(stillRunning(r).hourly.Whole()), took)
+}
+
+// watch reconciles until it is told to stop, and logs what each pass does.
+func (a *app) watch(ctx context.Context, c *connection, o *reconcileOptions) error {
+	s, err := a.newService(ctx, c, &o.ledgerSettings, o.watch, o.asJSON)
 	if err != nil {
 		return err
 	}
-	defer b.watchBudget(ctx)()
 	o.opts.Interval = o.watch
-	reconciler := o.reconcilerFor(c, b.ledger)
-
-	passes, release := pace.Grace(context.WithoutCancel(ctx), ctx, stopGrace)
-	defer release()
-	for ctx.Err() == nil {
-		began := time.Now()
-		r := reconciler.Pass(passes)
-		b.announceLatest(r)
-		recorder.Record(r, stillRunning(r).hourly.value(), time.Since(began))
-		logPass(log, r, time.Since(began))
-		_ = pace.Pause(ctx, time.Until(began.Add(o.watch))) // the loop checks ctx
-		// The SDK reads a credentials file once, and somebody may have renewed it since.
-		if slices.ContainsFunc(r.Problems, cloud.NeedsCredentials) {
-			if renewed, err := a.connect(ctx, o.target); err == nil {
-				reconciler = o.reconcilerFor(renewed, b.ledger)
-			}
-		}
-	}
-	b.notifier.Wait(passes, noticePatience)
-	log.Info("stopped")
-	return nil
+	return s.run(ctx, o.listen, func(ctx context.Context) error {
+		o.reconcilerFor(c, s.ledger).Watch(ctx, func() bool { return false }, func(r reconcile.Report, took time.Duration) {
+			s.record(r, took)
+			logPass(s.log, r, took)
+		})
+		return nil
+	})
 }
 
 // serveMetrics does nothing without an address.
@@ -71,7 +89,7 @@ func serveMetrics(log *slog.Logger, address string, recorder *metrics.Recorder) 
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, badInput{fmt.Errorf("--listen: %w. Give a free address such as :9090", err)}
+		return nil, input.Mistakef("--listen: %w. Give a free address such as :9090", err)
 	}
 	server := &http.Server{Handler: recorder.Handler(), ReadHeaderTimeout: 10 * time.Second}
 	go func() {

@@ -10,9 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnerctl/runnerctl/internal/cli/render"
+	"github.com/runnerctl/runnerctl/internal/history"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/report"
-	"github.com/runnerctl/runnerctl/reconcile"
+	"github.com/runnerctl/runnerctl/internal/why"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -33,17 +34,17 @@ gives what GitHub knows of its jobs.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			query := spelledOut(cmp.Or(strings.TrimSpace(strings.Join(args, "")), id, label))
 			if query == "" {
-				return badInput{errors.New("why needs an instance id, a runner's name, a label or a run's URL; `runnerctl list` shows the machines")}
+				return input.Mistake(errors.New("why needs an instance id, a runner's name, a label or a run's URL; `runnerctl list` shows the machines"))
 			}
 			// A run's URL names its scope, unless the machine is an organization's.
-			if run, _, ok := runner.ParseRunURL(query); ok && len(f.repos)+len(f.orgs) == 0 {
+			if run := runner.ParseRunURL(query); run.ID != 0 && len(f.repos)+len(f.orgs) == 0 {
 				f.repos = []input.Repo{{Host: run.Repo.Host, Owner: run.Repo.Owner, Name: run.Repo.Repo}}
 			}
 			reconciler, err := a.reconciler(cmd.Context(), &f)
 			if err != nil {
 				return err
 			}
-			e := reconciler.Why(cmd.Context(), query)
+			e := why.Explain(cmd.Context(), reconciler, query)
 			if len(e.Accounts)+len(e.Jobs)+len(e.Waiting) == 0 && len(e.Problems) == 0 {
 				e.Problems = append(e.Problems, f.noAnswer(query))
 			}
@@ -73,35 +74,35 @@ func spelledOut(query string) string {
 		address = "https://" + address
 	}
 	address = strings.Replace(address, "://www.github.com/", "://github.com/", 1)
-	if _, _, ok := runner.ParseRunURL(address); ok {
+	if runner.ParseRunURL(address).ID != 0 {
 		return address
 	}
 	return query
 }
 
 // advice says, for each cause, what happened and what to do about it.
-var advice = map[reconcile.Cause]string{
-	reconcile.CauseStop:        "somebody ran `runnerctl stop`",
-	reconcile.CauseSpotReclaim: "EC2 wanted its spot capacity back. Use --retries, or --market on-demand",
-	reconcile.CauseDeadline:    "it reached its deadline. Raise --max-lifetime, or use `runnerctl extend` in time",
-	reconcile.CausePanic:       "the kernel panicked; the console below may name the driver",
-	reconcile.CauseMemory:      "it ran out of memory. Choose a larger type, or use --swap or --on-oom",
-	reconcile.CauseDisk:        "its disk filled up. Raise --disk-size",
-	reconcile.CauseCancelled:   "its job or run was cancelled",
-	reconcile.CauseBadGPU:      "a GPU did not answer at boot. Check that the image has a driver for this type",
-	reconcile.CauseBoot:        "it did not finish booting",
-	reconcile.CauseReboot:      "it was rebooted or shut down from within, which ends a machine",
-	reconcile.CauseGuardKilled: "something on it stopped its guard",
-	reconcile.CauseStall:       "its job was quiet for longer than --stall-timeout or --min-cpu-for allows",
-	reconcile.CauseIdle:        "no job came within its idle timeout. Check runs-on against its labels",
-	reconcile.CauseDrain:       "it was drained",
-	reconcile.CauseTerminated:  "it was terminated from outside runnerctl",
-	reconcile.CauseEC2:         "EC2 gave it up, for the reason below",
-	reconcile.CauseSilent:      "its runner lost contact with GitHub, and the console does not show why",
-	reconcile.CauseTimedOut:    "its job reached timeout-minutes. Raise that in the workflow",
+var advice = map[history.Cause]string{
+	history.CauseStop:        "somebody ran `runnerctl stop`",
+	history.CauseSpotReclaim: "EC2 wanted its spot capacity back. Use --retries, or --market on-demand",
+	history.CauseDeadline:    "it reached its deadline. Raise --max-lifetime, or use `runnerctl extend` in time",
+	history.CausePanic:       "the kernel panicked; the console below may name the driver",
+	history.CauseMemory:      "it ran out of memory. Choose a larger type, or use --swap or --on-oom",
+	history.CauseDisk:        "its disk filled up. Raise --disk-size",
+	history.CauseCancelled:   "its job or run was cancelled",
+	history.CauseBadGPU:      "a GPU did not answer at boot. Check that the image has a driver for this type",
+	history.CauseBoot:        "it did not finish booting",
+	history.CauseReboot:      "it was rebooted or shut down from within, which ends a machine",
+	history.CauseGuardKilled: "something on it stopped its guard",
+	history.CauseStall:       "its job was quiet for longer than --stall-timeout or --min-cpu-for allows",
+	history.CauseIdle:        "no job came within its idle timeout. Check runs-on against its labels",
+	history.CauseDrain:       "it was drained",
+	history.CauseTerminated:  "it was terminated from outside runnerctl",
+	history.CauseEC2:         "EC2 gave it up, for the reason below",
+	history.CauseSilent:      "its runner lost contact with GitHub, and the console does not show why",
+	history.CauseTimedOut:    "its job reached timeout-minutes. Raise that in the workflow",
 }
 
-func whyPage(e reconcile.Explanation) page {
+func whyPage(e why.Explanation) page {
 	p := page{title: "runnerctl why"}
 	for _, account := range e.Accounts {
 		m := account.Machine
@@ -140,7 +141,7 @@ func whyPage(e reconcile.Explanation) page {
 	return p
 }
 
-func jobFindings(account reconcile.JobAccount) []string {
+func jobFindings(account why.JobAccount) []string {
 	job := account.Job
 	outcome := "has not ended"
 	if job.Status == runner.Completed {
@@ -156,7 +157,7 @@ func jobFindings(account reconcile.JobAccount) []string {
 	return append(lines, "Log: "+job.URL)
 }
 
-func findings(account reconcile.Account) []string {
+func findings(account why.Account) []string {
 	m := account.Machine
 	verdict := "ended: " + account.Detail
 	switch {
@@ -197,8 +198,8 @@ func findings(account reconcile.Account) []string {
 		}
 		lines = append(lines, fmt.Sprintf("Cost: %s; wasted: %s.", spent, report.Dollars(cost.Wasted)))
 	}
-	if m.Run != "" {
-		lines = append(lines, "Run: "+m.Run)
+	if m.Run.ID != 0 {
+		lines = append(lines, "Run: "+m.Run.String())
 	}
 	return lines
 }
@@ -224,7 +225,7 @@ type jobAccountJSON struct {
 	Attempt    int               `json:"attempt"`
 	Runner     string            `json:"runner"`
 	Conclusion runner.Conclusion `json:"conclusion,omitempty"`
-	Cause      reconcile.Cause   `json:"cause,omitempty"`
+	Cause      history.Cause     `json:"cause,omitempty"`
 	Started    time.Time         `json:"started"`
 	Completed  time.Time         `json:"completed,omitzero"`
 	URL        string            `json:"url"`
@@ -250,7 +251,7 @@ type eventJSON struct {
 	Event string    `json:"event"`
 }
 
-func newWhyJSON(e reconcile.Explanation) whyJSON {
+func newWhyJSON(e why.Explanation) whyJSON {
 	j := whyJSON{Schema: render.Schema, Machines: []accountJSON{}, remarksJSON: newRemarksJSON(e.Notes, e.Problems...)}
 	for _, w := range e.Waiting {
 		j.Waiting = append(j.Waiting, waitingJSON{w.Job.Name, w.Pool, w.Job.Created, w.Reason, w.Detail})

@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/runnerctl/runnerctl/internal/input"
-	"github.com/runnerctl/runnerctl/provision"
+	"github.com/runnerctl/runnerctl/internal/launch"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -16,11 +16,11 @@ const (
 )
 
 // workflow returns the job that this process is part of, and a zero one outside a workflow.
-func (c *connection) workflow() provision.Workflow {
+func (c *connection) workflow() launch.Workflow {
 	id, idErr := strconv.ParseInt(os.Getenv("GITHUB_RUN_ID"), 10, 64)
 	repo, repoErr := input.Repository(os.Getenv("GITHUB_REPOSITORY"))
 	if idErr != nil || repoErr != nil {
-		return provision.Workflow{}
+		return launch.Workflow{}
 	}
 	attempt, err := strconv.Atoi(os.Getenv("GITHUB_RUN_ATTEMPT"))
 	if err != nil {
@@ -28,7 +28,7 @@ func (c *connection) workflow() provision.Workflow {
 	}
 	run := runner.RunRef{Repo: runner.NewScope(c.server.Host, repo.Owner, repo.Name), ID: id}
 	cells, _ := strconv.Atoi(os.Getenv(cellsVariable)) // 0 is unknown
-	return provision.Workflow{
+	return launch.Workflow{
 		Run: run, Attempt: attempt, RunnerName: os.Getenv("RUNNER_NAME"),
 		Cells: cells, Delegated: os.Getenv(delegatedVariable) == "true",
 	}

@@ -120,3 +120,40 @@ func lacksCredentials(err error) bool {
 	}
 	return strings.Contains(err.Error(), "get identity: get credentials")
 }
+
+// APIError is an AWS error that reached us by another road than the SDK, such
+// as Terraform's diagnostics.
+type APIError struct {
+	Code    string
+	Message string
+}
+
+func (e *APIError) Error() string { return e.Code + ": " + e.Message }
+
+// ErrorCode implements smithy.APIError.
+func (e *APIError) ErrorCode() string { return e.Code }
+
+// ErrorMessage implements smithy.APIError.
+func (e *APIError) ErrorMessage() string { return e.Message }
+
+// ErrorFault implements smithy.APIError.
+func (e *APIError) ErrorFault() smithy.ErrorFault { return smithy.FaultUnknown }
+
+// Code returns the code of AWS's answer, or "" where AWS gave none.
+func Code(err error) string {
+	code, _ := Parts(err)
+	return code
+}
+
+// Distinct leaves one error for each cause. Without credentials, every call to AWS fails in words of its own.
+func Distinct(errs ...error) (kept []error) {
+	for _, err := range errs {
+		same := func(other error) bool {
+			return other.Error() == err.Error() || NeedsCredentials(other) && NeedsCredentials(err)
+		}
+		if err != nil && !slices.ContainsFunc(kept, same) {
+			kept = append(kept, err)
+		}
+	}
+	return kept
+}

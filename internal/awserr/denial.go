@@ -113,3 +113,15 @@ func (d Denial) fix() string {
 	}
 	return "Allow " + d.Action + " to this identity. After an upgrade, apply terraform/setup again; docs/setup.md has the policy."
 }
+
+// IsDenied reports whether IAM refused the call.
+func IsDenied(err error) bool {
+	_, denied := DenialOf(err)
+	return denied
+}
+
+// IsClosedRegion reports whether err means that the organization denies the whole region.
+func IsClosedRegion(err error) bool {
+	denial, _ := DenialOf(err)
+	return denial.Policy == ServiceControl
+}

@@ -14,31 +14,29 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/ec2fleet"
-	"github.com/runnerctl/runnerctl/internal/ec2launch"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/awserr"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/launch"
-	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/scaleset"
 	"github.com/runnerctl/runnerctl/reconcile"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
-// stopGrace is how long a pass, or the closing of a session, may go on after a signal.
-const stopGrace = 8 * time.Second
-
 // Options configure a Controller.
 type Options struct {
 	GitHub *runner.Client
-	Cloud  *cloud.Client
+	Cloud  *ec2.Client
 	Scope  runner.Scope
 	Pools  []Pool
+	Bucket launch.Bucket // nil where there is none
 
 	Owner       string // names this process to GitHub
 	AllowPublic bool
-	// Watch is how often the fleet is listed, and Reconcile called.
-	Watch     time.Duration
-	Reconcile func(context.Context) reconcile.Report
+	// Watch is how often the fleet is listed.
+	Watch      time.Duration
+	Reconciler *reconcile.Reconciler
+	Passed     func(report reconcile.Report, took time.Duration) // is told of each of its passes
 	// CheckBudget, where set, is asked before each launch and each renewal. An error forbids it.
 	CheckBudget func(context.Context) error
 
@@ -53,7 +51,7 @@ type Options struct {
 type Pool struct {
 	Name string
 	Limits
-	Launch ec2launch.Resolved // its Request's Label is Name
+	Spec cloud.Spec // Resolved, and with Name as its Label
 }
 
 // Limits are the settings that decide how many machines a pool has.
@@ -66,7 +64,6 @@ type Limits struct {
 // A Controller runs the pools of one scope.
 type Controller struct {
 	opts     Options
-	fleet    ec2fleet.Fleet
 	service  *scaleset.Client
 	pools    []*poolRunner
 	launcher *launch.Launcher
@@ -77,18 +74,18 @@ type Controller struct {
 
 // New returns a Controller. It makes no call.
 func New(opts Options) *Controller {
-	c := &Controller{opts: opts, fleet: ec2fleet.Fleet{Client: opts.Cloud}, service: opts.GitHub.ScaleSets(opts.Scope), relist: newWakeUp()}
+	c := &Controller{opts: opts, service: opts.GitHub.ScaleSets(opts.Scope), relist: newWakeUp()}
 	for _, p := range opts.Pools {
 		c.pools = append(c.pools, newPoolRunner(c, p))
 	}
 	return c
 }
 
-// Run serves until ctx ends, and returns within 30 seconds of that. It fails, with a
-// [*launch.InputError] and before it has made anything, only if no pool's settings can work.
+// Run serves until ctx ends, and returns within 30 seconds of that. It fails, with an
+// [input.Mistake] and before it has made anything, only if no pool's settings can work.
 func (c *Controller) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
-	c.launcher, c.engines = launch.NewForPools(ctx, c.fleet, c.opts.GitHub), &engines{log: c.opts.Log, opened: map[engineKey]*ec2launch.Engine{}}
+	c.launcher, c.engines = launch.NewForPools(ctx, c.opts.Cloud, c.opts.GitHub), &engines{log: c.opts.Log, opened: map[engineKey]*ec2.Engine{}}
 	defer c.launcher.Close()
 	defer c.engines.close()
 	defer c.work.Wait()
@@ -102,39 +99,24 @@ func (c *Controller) Run(ctx context.Context) error {
 	}
 	var mistakes []error
 	for range c.pools {
-		if err := <-firstPlans; isInputError(err) && ctx.Err() == nil {
+		if err := <-firstPlans; input.IsMistake(err) && ctx.Err() == nil {
 			mistakes = append(mistakes, err)
 		} else {
 			break
 		}
 	}
 	if len(mistakes) == len(c.pools) {
-		return errors.Join(launch.Distinct(mistakes...)...)
+		return errors.Join(awserr.Distinct(mistakes...)...)
 	}
 	c.work.Go(func() { c.keepListed(ctx) })
-	c.keepReconciled(ctx)
-	return nil
-}
-
-func isInputError(err error) bool {
-	_, is := errors.AsType[*launch.InputError](err)
-	return is
-}
-
-// keepReconciled leaves the passes to the other copy while that has every session.
-func (c *Controller) keepReconciled(ctx context.Context) {
-	passes, release := pace.Grace(context.WithoutCancel(ctx), ctx, stopGrace)
-	defer release()
-	for ctx.Err() == nil {
-		next := time.Now().Add(c.opts.Watch)
-		if !c.Standby() {
-			report := c.opts.Reconcile(passes)
-			for _, p := range c.pools {
-				p.update(func(s *state) { s.learnFromPass(report) })
-			}
+	// The passes are left to the other copy while that has every session.
+	c.opts.Reconciler.Watch(ctx, c.Standby, func(report reconcile.Report, took time.Duration) {
+		c.opts.Passed(report, took)
+		for _, p := range c.pools {
+			p.update(func(s *state) { s.learnFromPass(report) })
 		}
-		_ = pace.Pause(ctx, time.Until(next)) // the loop checks ctx
-	}
+	})
+	return nil
 }
 
 // Standby reports whether another copy has the session of every pool.
@@ -154,7 +136,7 @@ func Remove(ctx context.Context, github *runner.Client, scope runner.Scope, pool
 	service := github.ScaleSets(scope)
 	set, err := service.Find(ctx, runnerGroup, pool)
 	if errors.Is(err, scaleset.ErrSetGone) {
-		return launch.InputErrorf("%s has no scale set %s in runner group %s: check the name, and the pool's runner-group in the pools file",
+		return input.Mistakef("%s has no scale set %s in runner group %s: check the name, and the pool's runner-group in the pools file",
 			scope.Name(), pool, cmp.Or(runnerGroup, "Default"))
 	}
 	if err != nil {

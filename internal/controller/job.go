@@ -128,10 +128,10 @@ func (s *state) learnFromPass(report reconcile.Report) {
 		if m == nil {
 			continue
 		}
-		if m.hourly = cmp.Or(v.Cost.Hourly, m.hourly); v.Job == nil || s.started[m.Runner] != nil || m.Run != "" {
+		if m.hourly = cmp.Or(v.Cost.Hourly, m.hourly); v.Job == nil || s.started[m.Runner] != nil || m.Run.ID != 0 {
 			continue
 		}
-		if run, _, ok := runner.ParseRunURL(v.Job.URL); ok {
+		if run := v.Job.Run(); run.ID != 0 {
 			maps.DeleteFunc(s.waiting, func(_ string, j *job) bool { return j.run == run && j.name == v.Job.Name })
 			s.jobStarted(m.Runner, &job{name: v.Job.Name, run: run, queued: v.Job.Created, started: v.Job.Started, heard: s.now}, true)
 		}
@@ -145,11 +145,11 @@ func (s *state) learnFromPass(report reconcile.Report) {
 }
 
 // unrecordedRuns returns, by run, the machines whose run tag does not yet name the run of their job.
-func (s *state) unrecordedRuns() map[string][]cloud.Machine {
-	byRun := map[string][]cloud.Machine{}
+func (s *state) unrecordedRuns() map[runner.RunRef][]cloud.Machine {
+	byRun := map[runner.RunRef][]cloud.Machine{}
 	for _, m := range s.machines {
-		if j := s.started[m.Runner]; j != nil && s.scope.Contains(j.run.Repo) && m.Run != j.run.URL(0) {
-			byRun[j.run.URL(0)] = append(byRun[j.run.URL(0)], m.Machine)
+		if j := s.started[m.Runner]; j != nil && s.scope.Contains(j.run.Repo) && m.Run.RunRef != j.run {
+			byRun[j.run] = append(byRun[j.run], m.Machine)
 		}
 	}
 	return byRun

@@ -6,6 +6,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/ending"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/launch"
 )
 
@@ -39,7 +40,7 @@ func (p *poolRunner) startLaunch(ctx context.Context, s *state) {
 			return
 		}
 		p.update(func(s *state) { s.launchReturned(l, started, err) })
-		if isInputError(err) {
+		if input.IsMistake(err) {
 			p.replan.send()
 		}
 		if started.ID != "" && p.opts.Launched != nil {

@@ -37,11 +37,11 @@ func (p *poolRunner) renew(ctx context.Context, m cloud.Machine) (renewed bool, 
 	if err := p.checkBudget(ctx); err != nil {
 		return false, err
 	}
-	found, err := p.fleet.Find(ctx, []string{m.Region}, []string{m.ID})
-	if len(found) == 0 || found[0].Gone() || found[0].Damage != nil || found[0].Run != "" || !found[0].Drain.IsZero() {
+	found, err := p.opts.Cloud.Reread(ctx, m)
+	m, listed := found.ByID(m.ID)
+	if !listed || m.Gone() || m.Damage != nil || m.Run.ID != 0 || !m.Drain.IsZero() {
 		return false, err
 	}
-	m = found[0]
 	r, err := p.opts.GitHub.Runner(ctx, p.opts.Scope, m.RunnerID)
 	if err != nil && !errors.Is(err, runner.ErrNotFound) {
 		return false, err
@@ -52,10 +52,10 @@ func (p *poolRunner) renew(ctx context.Context, m cloud.Machine) (renewed bool, 
 	}
 
 	// A job can start at any time until the lease runs out, and is then owed its whole lifetime.
-	deadline := p.now().Add(m.IdleTimeout + p.settings.Launch.Request.MaxLifetime).Truncate(time.Second)
+	deadline := p.now().Add(m.IdleTimeout + p.settings.Spec.MaxLifetime).Truncate(time.Second)
 	if m.Market == cloud.CapacityBlock { // EC2 ends it with its block, whatever its tags say
 		deadline = m.Deadline
 	}
-	err = p.fleet.RenewLease(ctx, m, deadline)
+	err = p.opts.Cloud.RenewLease(ctx, m, deadline)
 	return err == nil, err
 }

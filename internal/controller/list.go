@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/pace"
+	"github.com/runnerctl/runnerctl/internal/awserr"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -25,7 +25,7 @@ func (c *Controller) keepListed(ctx context.Context) {
 		for _, p := range c.pools {
 			p.locked(func(s *state) {
 				if !s.openedAt.IsZero() {
-					listening, regions = append(listening, p), append(regions, s.Launch.Request.Regions...)
+					listening, regions = append(listening, p), append(regions, s.Spec.Regions...)
 				}
 			})
 		}
@@ -49,25 +49,22 @@ func (c *Controller) keepListed(ctx context.Context) {
 // list reads EC2 first. A runner is registered before its machine exists, so each machine's runner is then in the list, or gone.
 func (c *Controller) list(ctx context.Context, regions []string) listing {
 	l := listing{asked: c.now()}
-	found, errs := make([][]cloud.Machine, len(regions)), make([]error, len(regions))
-	pace.Each(len(regions), func(i int) {
-		ctx, cancel := context.WithTimeout(ctx, listTimeout)
-		defer cancel()
-		found[i], errs[i] = c.fleet.Like(ctx, regions[i:i+1], cloud.Record{Scope: c.opts.Scope.String()})
-	})
-	for i, err := range errs {
-		if err == nil || c.fleet.IsClosedRegion(err) {
-			l.regions = append(l.regions, regions[i])
+	limited, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	found, _ := c.opts.Cloud.List(limited, regions, cloud.Query{Scope: c.opts.Scope.String()})
+	for _, region := range regions {
+		if err := found.Unread[region]; err == nil || awserr.IsClosedRegion(err) {
+			l.regions = append(l.regions, region)
 		} else if ctx.Err() == nil {
 			c.opts.Log.Error("machines not listed", "error", err.Error())
 		}
 	}
-	l.machines = slices.DeleteFunc(slices.Concat(found...), func(m cloud.Machine) bool { return !m.Managed() || m.Pool == "" })
+	l.machines = slices.DeleteFunc(found.Machines, func(m cloud.Machine) bool { return !m.Managed() || m.Pool == "" })
 	if !slices.ContainsFunc(l.machines, func(m cloud.Machine) bool { return !m.Gone() }) {
 		return l
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	ctx, cancel = context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	// Without the runners, the pools go by their messages. The pass reports the failure.
 	if runners, err := c.opts.GitHub.Runners(ctx, c.opts.Scope); err == nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/scaleset"
+	"github.com/runnerctl/runnerctl/reconcile"
 )
 
 const (
@@ -56,7 +57,7 @@ func (p *poolRunner) listen(ctx context.Context) {
 }
 
 func (p *poolRunner) open(ctx context.Context, group string) (*scaleset.Session, error) {
-	labels := p.settings.Launch.Request.ExtraLabels
+	labels := p.settings.Spec.ExtraLabels
 	set, err := p.service.Ensure(ctx, group, p.settings.Name, labels)
 	var session *scaleset.Session
 	if err == nil {
@@ -85,7 +86,7 @@ func (p *poolRunner) open(ctx context.Context, group string) (*scaleset.Session,
 
 func (p *poolRunner) close(ctx context.Context, session *scaleset.Session) {
 	p.update(func(s *state) { s.openedAt = time.Time{} })
-	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), reconcile.StopGrace)
 	defer cancel()
 	if err := session.Close(closing); err != nil {
 		p.state.log.Warn("session left open", "error", err.Error())

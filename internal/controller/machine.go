@@ -3,12 +3,12 @@ package controller
 import (
 	"log/slog"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/ending"
+	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -51,12 +51,7 @@ type machine struct {
 
 func (m *machine) mayAct(now time.Time) bool { return !m.acting && !now.Before(m.nextTry) }
 
-func (m *machine) idleSince() time.Time {
-	if m.Claimed.After(m.since) {
-		return m.Claimed
-	}
-	return m.since
-}
+func (m *machine) idleSince() time.Time { return cloud.Later(m.since, m.Claimed) }
 
 // listing is what EC2 and GitHub said at about one moment.
 type listing struct {
@@ -109,9 +104,9 @@ func (s *state) stateOf(m *machine, l listing) State {
 		return ended
 	case m.state == Finished, m.state == Held:
 		return m.state
-	case j != nil && j.over, runnerGone && (j != nil || m.Run != ""):
+	case j != nil && j.over, runnerGone && (j != nil || m.Run.ID != 0):
 		return Finished
-	case j != nil, m.Run != "", r.Busy:
+	case j != nil, m.Run.ID != 0, r.Busy:
 		return Working
 	case !m.Billing(), !m.Drain.IsZero(), m.ScaleSet != s.set.ID:
 		return Lost
@@ -156,7 +151,7 @@ func (s *state) setState(m *machine, next State) {
 // isWasted is false where a machine without a job went for a reason that says nothing about the next one.
 func (s *state) isWasted(m *machine) bool {
 	onPurpose := m.Ended == ending.Stop || ending.ByHand(&m.Machine) || !m.Drain.IsZero() || m.retiring && m.state == Starting
-	return !onPurpose && !ending.ByEC2(&m.Machine) && m.Run == "" && s.started[m.Runner] == nil
+	return !onPurpose && !ending.ByEC2(&m.Machine) && m.Run.ID == 0 && s.started[m.Runner] == nil
 }
 
 func (s *state) noteWaste(m *machine) {
@@ -182,9 +177,9 @@ func (s *state) recoverBackOffs(listed []cloud.Machine) {
 	for _, m := range machines {
 		endedAt := m.Halted
 		if endedAt.IsZero() { // EC2 gives no time for a machine that powered itself off
-			endedAt = slices.MinFunc([]time.Time{m.Created.Add(m.IdleTimeout), s.now}, time.Time.Compare)
+			endedAt = cloud.Earlier(m.Created.Add(m.IdleTimeout), s.now)
 		}
-		if m.Run != "" || !m.Claimed.IsZero() {
+		if m.Run.ID != 0 || !m.Claimed.IsZero() {
 			b.failedBoots.clear()
 		}
 		switch {
@@ -203,11 +198,10 @@ func (s *state) recoverBackOffs(listed []cloud.Machine) {
 
 // cost is left out of a log line where the price is unknown.
 func (s *state) cost(m *machine) slog.Attr {
-	if m.hourly == nil {
-		return slog.Attr{}
+	if usd := cloud.Billed(m.Created, s.now).Cost(m.hourly); usd != nil {
+		return slog.Float64("cost_usd", *report.Rounded(usd))
 	}
-	billed := max(s.now.Sub(m.Created), time.Minute)
-	return slog.Float64("cost_usd", math.Round(*m.hourly*billed.Hours()*1e4)/1e4)
+	return slog.Attr{}
 }
 
 func seconds(d time.Duration) float64 { return max(d, 0).Round(100 * time.Millisecond).Seconds() }

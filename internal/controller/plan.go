@@ -8,9 +8,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runnerctl/runnerctl/internal/ec2launch"
+	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/launch"
 	"github.com/runnerctl/runnerctl/internal/pace"
+	"github.com/runnerctl/runnerctl/internal/progress"
+	"github.com/runnerctl/runnerctl/terraform"
 )
 
 const (
@@ -32,7 +36,7 @@ func (p *poolRunner) keepPlanned(ctx context.Context, first chan<- error) {
 			err = fmt.Errorf("pool %s: %w", p.settings.Name, err)
 		}
 		p.update(func(s *state) {
-			if err == nil || isInputError(err) { // a plan outlasts an outage
+			if err == nil || input.IsMistake(err) { // a plan outlasts an outage
 				s.series = series
 			}
 			if err != nil && ctx.Err() == nil {
@@ -51,15 +55,12 @@ func (p *poolRunner) keepPlanned(ctx context.Context, first chan<- error) {
 	}
 }
 
-func (p *poolRunner) plan(ctx context.Context, log *launch.Log) (*launch.Series, error) {
-	engine := p.engines.open(ctx, p.settings.Launch)
+func (p *poolRunner) plan(ctx context.Context, log *progress.Log) (*launch.Series, error) {
+	engine := p.engines.open(ctx, p.settings.Spec)
 	ctx, cancel := context.WithTimeout(ctx, planTimeout)
 	defer cancel()
-	req := p.settings.Launch.Request
-	req.Log = log
-	planner, creator := ec2launch.New(p.opts.Cloud, engine, p.settings.Launch.Settings, log)
-	series, err := p.launcher.Prepare(ctx, req, planner, creator)
-	if creator.Ready() != nil {
+	series, err := p.launcher.Prepare(ctx, launch.Request{Spec: p.settings.Spec, Bucket: p.opts.Bucket, Log: log}, engine)
+	if engine.Ready() != nil {
 		p.engines.discard(engine)
 	}
 	if err == nil {
@@ -79,18 +80,18 @@ func (c *Controller) checkPrivate(ctx context.Context, series *launch.Series) er
 	case c.opts.AllowPublic, scope.IsOrg() && !group.AllowsPublic:
 		return nil
 	case scope.IsOrg():
-		return launch.InputErrorf("runner group %q serves public repositories, %s", group.Name, risk)
+		return input.Mistakef("runner group %q serves public repositories, %s", group.Name, risk)
 	}
 	public, err := c.opts.GitHub.IsPublic(ctx, scope)
 	if public {
-		return launch.InputErrorf("%s is public, %s", scope.Name(), risk)
+		return input.Mistakef("%s is public, %s", scope.Name(), risk)
 	}
 	return err
 }
 
-func newLaunchLog(log *slog.Logger) *launch.Log {
-	levels := map[launch.Level]slog.Level{launch.Phase: slog.LevelDebug, launch.Note: slog.LevelInfo, launch.Warning: slog.LevelWarn}
-	return &launch.Log{Progress: func(e launch.Event) { log.Log(context.Background(), levels[e.Level], "note", "detail", e.Text) }}
+func newLaunchLog(log *slog.Logger) *progress.Log {
+	levels := map[progress.Level]slog.Level{progress.Phase: slog.LevelDebug, progress.Note: slog.LevelInfo, progress.Warning: slog.LevelWarn}
+	return &progress.Log{Progress: func(e progress.Event) { log.Log(context.Background(), levels[e.Level], "note", "detail", e.Text) }}
 }
 
 // engines lets pools share a Terraform engine, each of which keeps a provider running.
@@ -98,31 +99,31 @@ type engines struct {
 	log *slog.Logger
 
 	mu     sync.Mutex
-	opened map[engineKey]*ec2launch.Engine
+	opened map[engineKey]*ec2.Engine
 }
 
 type engineKey struct{ binary, override string }
 
 // open returns nil for a pool that calls EC2 directly.
-func (e *engines) open(ctx context.Context, r ec2launch.Resolved) *ec2launch.Engine {
-	if r.Terraform == nil {
+func (e *engines) open(ctx context.Context, spec cloud.Spec) *ec2.Engine {
+	if spec.Engine != cloud.Terraform {
 		return nil
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	key, opts := engineKey{r.Terraform.Binary, r.Terraform.Override}, *r.Terraform
+	key := engineKey{spec.TerraformBinary, spec.TerraformOverride}
 	if e.opened[key] == nil {
-		opts.Progress = func(message string) { e.log.Info("terraform", "detail", message) }
-		e.opened[key] = ec2launch.OpenEngine(ctx, ec2launch.Terraform(opts))
+		say := func(message string) { e.log.Info("terraform", "detail", message) }
+		e.opened[key] = ec2.OpenEngine(ctx, ec2.Terraform(terraform.Options{Binary: key.binary, Override: key.override, Progress: say}))
 	}
 	return e.opened[key]
 }
 
 // discard drops an engine that failed to open, so that the next plan tries again.
-func (e *engines) discard(failed *ec2launch.Engine) {
+func (e *engines) discard(failed *ec2.Engine) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	maps.DeleteFunc(e.opened, func(_ engineKey, engine *ec2launch.Engine) bool { return engine == failed })
+	maps.DeleteFunc(e.opened, func(_ engineKey, engine *ec2.Engine) bool { return engine == failed })
 }
 
 func (e *engines) close() {

@@ -31,7 +31,7 @@ func (p *poolRunner) startRetirements(ctx context.Context, s *state, all []retir
 		readings[i], orders[i] = reading, ending.Order{Reading: reading, Reason: reasonIfStillTrue(reading, r.reason)}
 	}
 	p.work.Go(func() {
-		ender := &ending.Ender{Cloud: p.fleet, GitHub: p.opts.GitHub, Observer: evidence.NewObserver(p.opts.GitHub), Step: ending.StepsOf(retireStep)}
+		ender := &ending.Ender{Cloud: p.opts.Cloud, GitHub: p.opts.GitHub, Observer: evidence.NewObserver(p.opts.GitHub), Step: ending.StepsOf(retireStep)}
 		ender.Read(ctx, readings)
 		outcomes := ender.Retire(ctx, orders, ending.ForServe)
 		p.update(func(s *state) {
@@ -41,11 +41,8 @@ func (p *poolRunner) startRetirements(ctx context.Context, s *state, all []retir
 				}
 			}
 		})
-		pace.Each(len(all), func(i int) {
-			if outcomes[i].Ended {
-				_ = p.fleet.RemoveSchedule(ctx, *readings[i].Machine) // one that is left deletes itself when it fires
-			}
-		})
+		// A schedule that is left deletes itself when it fires, and a pass removes a registration.
+		pace.Each(len(all), func(i int) { ender.Tidy(ctx, readings[i], outcomes[i]) })
 	})
 }
 

@@ -66,7 +66,7 @@ func (s *state) listening() bool {
 // listed is true once every region has been listed in this session, and one of them lately.
 // So a region that goes down does not stop the fallback to the others.
 func (s *state) listed() (lately bool) {
-	for _, region := range s.Launch.Request.Regions {
+	for _, region := range s.Spec.Regions {
 		if s.listedAt[region].Before(s.openedAt) {
 			return false
 		}
@@ -83,7 +83,7 @@ func (s *state) live() []*machine {
 
 func (s *state) facts() facts {
 	f := facts{
-		now: s.now, current: s.series != nil && s.listening() && s.listed(), shape: s.Launch.Request.Shape,
+		now: s.now, current: s.series != nil && s.listening() && s.listed(), shape: s.Spec.Shape,
 		assigned: s.counts.Assigned, running: min(s.counts.Running, s.counts.Assigned), announced: len(s.waiting),
 		machines: s.live(), backOffs: s.backOffs,
 	}
@@ -93,7 +93,7 @@ func (s *state) facts() facts {
 		}
 	}
 	for _, m := range f.in(Working) {
-		if m.Run == "" && s.started[m.Runner] == nil { // it has taken one of them, and that message is late
+		if m.Run.ID == 0 && s.started[m.Runner] == nil { // it has taken one of them, and that message is late
 			f.announced, f.justAnnounced = max(f.announced-1, 0), max(f.justAnnounced-1, 0)
 		}
 	}
@@ -111,8 +111,8 @@ func (s *state) facts() facts {
 
 // decideNow decides, and ends the back-offs whose cause has passed.
 func (s *state) decideNow() decision {
-	req, b := s.Launch.Request, &s.backOffs
-	longestRound := time.Hour + req.IdleTimeout + s.Launch.Settings.BootTimeout
+	b := &s.backOffs
+	longestRound := time.Hour + s.Spec.IdleTimeout + s.Spec.BootTimeout
 	for _, waste := range []*backOff{&b.failedBoots, &b.lostRunners, &b.unused} {
 		waste.expire(s.now, longestRound)
 	}

@@ -1,5 +1,9 @@
 package controller
 
+import (
+	"github.com/runnerctl/runnerctl/cloud"
+)
+
 // Reasons and States list every value, for metrics that should start at zero.
 var (
 	Reasons = []Reason{Booting, MaxMachines, NoCapacity, Quota, Budget, FailedBoots, UnusedIdlers, LaunchError}
@@ -37,12 +41,11 @@ func (s *state) status() Status {
 		// GitHub tells a listener nothing of the jobs beyond its capacity, but a pass may have seen them.
 		status.Waiting[d.limit] = max(d.unserved+s.counts.Available, s.queuedUnseen-d.served)
 	}
+	var hourly cloud.Total
 	for _, m := range f.machines {
-		if status.Machines[m.state]++; m.hourly == nil {
-			status.Hourly = nil
-		} else if status.Hourly != nil {
-			*status.Hourly += *m.hourly
-		}
+		status.Machines[m.state]++
+		hourly.Add(m.hourly)
 	}
+	status.Hourly = hourly.Whole()
 	return status
 }

@@ -5,40 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/evidence"
-	"github.com/runnerctl/runnerctl/internal/pace"
-	"github.com/runnerctl/runnerctl/internal/scaleset"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
-// Cloud is what an Ender needs of a cloud.
-type Cloud interface {
-	Now() time.Time
-	Find(ctx context.Context, regions, ids []string) ([]cloud.Machine, error)
-	// RecordRetirement notes on an adopted machine that it served the scope, and updates m.
-	RecordRetirement(ctx context.Context, m *cloud.Machine, scope string) error
-	RecordReason(ctx context.Context, machines []cloud.Machine, reason string) cloud.Failures
-	Terminate(context.Context, []cloud.Machine) cloud.Failures
-}
-
-// GitHub is what an Ender needs of GitHub.
-type GitHub interface {
-	evidence.GitHub
-	Remove(ctx context.Context, scope runner.Scope, id int64) error
-	ScaleSets(runner.Scope) *scaleset.Client
-}
-
 // An Ender ends machines for one caller.
 type Ender struct {
-	Cloud  Cloud
-	GitHub GitHub
+	Cloud  *ec2.Client
+	GitHub *runner.Client
 	Caller Caller
 	// Observer shares one search of a repository among all the readings that precede a removal.
 	Observer *evidence.Observer
@@ -60,7 +40,7 @@ func StepsOf(timeout time.Duration) func(context.Context) (context.Context, cont
 // second between the writes of a long series.
 func NewPacer() *rate.Limiter { return rate.NewLimiter(1, 60) }
 
-// ReadGitHub completes the readings of machines that the cloud has just listed.
+// ReadGitHub completes the readings of machines that EC2 has just listed.
 func (e *Ender) ReadGitHub(ctx context.Context, readings []*evidence.Reading) {
 	ctx, done := e.Step(ctx)
 	defer done()
@@ -81,43 +61,23 @@ func (e *Ender) Read(ctx context.Context, readings []*evidence.Reading) {
 	}
 }
 
-// ReadRecords renews what the cloud says about the machines, and returns why some could not be read.
+// ReadRecords renews what EC2 says about the machines, and returns why some could not be read.
 func (e *Ender) ReadRecords(ctx context.Context, readings []*evidence.Reading) cloud.Failures {
 	ctx, done := e.Step(ctx)
 	defer done()
-	ids := map[string][]string{}
-	for _, r := range readings {
-		ids[r.Machine.Region] = append(ids[r.Machine.Region], r.Machine.ID)
-	}
-	regions := slices.Sorted(maps.Keys(ids))
-	found, errs := make([][]cloud.Machine, len(regions)), make([]error, len(regions))
-	pace.Each(len(regions), func(i int) { found[i], errs[i] = e.Cloud.Find(ctx, regions[i:i+1], ids[regions[i]]) })
-
+	found, _ := e.Cloud.Reread(ctx, evidence.Machines(readings)...)
 	unread := cloud.Failures{}
 	for _, r := range readings {
-		old, region := r.Machine, slices.Index(regions, r.Machine.Region)
-		switch i := slices.IndexFunc(found[region], func(m cloud.Machine) bool { return m.ID == old.ID }); {
-		case i < 0:
-			unread[old.ID] = cmp.Or(errs[region], fmt.Errorf("EC2 no longer lists %s", old.ID))
-		case found[region][i].Managed() != old.Managed() || found[region][i].Tag(cloud.TagScope) != old.Tag(cloud.TagScope):
+		old := r.Machine
+		switch latest, listed := found.ByID(old.ID); {
+		case !listed:
+			unread[old.ID] = cmp.Or(found.Unread[old.Region], fmt.Errorf("EC2 no longer lists %s", old.ID))
+		case latest.Managed() != old.Managed() || latest.Tag(cloud.TagScope) != old.Tag(cloud.TagScope):
 			unread[old.ID] = errors.New(old.ID + " changed hands meanwhile")
 		default:
-			found[region][i].Rename(old.Scope)
-			*old = found[region][i]
+			latest.Rename(old.Scope)
+			*old = latest
 		}
 	}
 	return unread
-}
-
-// Deregister removes the registration of a machine that has ended, at the pace of Writes. m is nil where it is unknown.
-func (e *Ender) Deregister(ctx context.Context, m *cloud.Machine, r evidence.Registration) error {
-	if err := e.Writes.Wait(ctx); err != nil {
-		return err
-	}
-	ctx, done := e.Step(ctx)
-	defer done()
-	if err := e.remove(ctx, m, r); !errors.Is(err, runner.ErrNotFound) {
-		return err
-	}
-	return nil
 }

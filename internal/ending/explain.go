@@ -20,7 +20,7 @@ func (u Use) Explain(r *evidence.Reading) string {
 	case u.Has(HeldAfterFailure):
 		return fmt.Sprintf("job %q failed, and --hold-on-failure keeps it until %s", r.Last.Name, report.Time(r.FailureHoldEnd()))
 	case u.Has(Claimed):
-		return cmp.Or(r.Machine.Claim.Run, "another start") + " has claimed it"
+		return cmp.Or(r.Machine.Claim.Run.String(), "another start") + " has claimed it"
 	case u.Has(Awaited):
 		return fmt.Sprintf("job %q is waiting for it", r.Awaited.Name)
 	case u.Has(Starting):

@@ -116,12 +116,7 @@ func (all targets) readings() (readings []*evidence.Reading) {
 	return readings
 }
 
-func (all targets) machines() (machines []cloud.Machine) {
-	for _, t := range all {
-		machines = append(machines, *t.reading.Machine)
-	}
-	return machines
-}
+func (all targets) machines() []cloud.Machine { return evidence.Machines(all.readings()) }
 
 // reachable reports whether a job could arrive after the last check, and would have to be spared.
 func reachable(t *target) bool {
@@ -216,7 +211,7 @@ func (r retirement) terminate(ctx context.Context, all targets) {
 	for _, t := range all.due(anyTarget) {
 		t.outcome.Err = failures[t.reading.Machine.ID]
 		if t.outcome.Ended = t.outcome.Err == nil; t.outcome.Ended && !t.reading.Machine.Gone() {
-			t.outcome.At, t.outcome.Reason = r.ender.Cloud.Now(), t.reason
+			t.outcome.At, t.outcome.Reason = r.ender.Cloud.Now(), t.recordedReason()
 		}
 	}
 }
@@ -229,7 +224,7 @@ func (r retirement) recordReasons(ctx context.Context, all targets) {
 	defer cancel()
 	byReason := map[string]targets{}
 	for _, t := range all {
-		byReason[t.reason] = append(byReason[t.reason], t)
+		byReason[t.recordedReason()] = append(byReason[t.recordedReason()], t)
 	}
 	var writes sync.WaitGroup
 	for reason, group := range byReason {
@@ -245,9 +240,19 @@ func (r retirement) recordReasons(ctx context.Context, all targets) {
 	writes.Wait()
 }
 
+// recordedReason is Stopped for a machine that somebody stopped before it expired or its job ended.
+// Recording either of those would earn its job a retry.
+func (t *target) recordedReason() string {
+	state := t.reading.Machine.State
+	if (state == cloud.Stopping || state == cloud.Stopped) && (t.reason == Expired || t.reason == Finished) {
+		return Stopped
+	}
+	return t.reason
+}
+
 // needsItsReason reports whether a termination would erase the only sign that somebody stopped
 // a job that has retries. Such a machine bills only for its disk, so it can wait until its deadline.
 func (t *target) needsItsReason(now time.Time) bool {
 	m := t.reading.Machine
-	return t.reason == Stopped && t.respects != Free && HasRetries(m) && now.Before(m.Deadline)
+	return t.recordedReason() == Stopped && t.respects != Free && HasRetries(m) && now.Before(m.Deadline)
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/ec2fleet"
+	"github.com/runnerctl/runnerctl/internal/awserr"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
@@ -56,16 +56,16 @@ func TestRetire(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				listed, err := clients.Cloud.Find(t.Context(), []string{connect.Region}, []string{m.ID})
+				listed, err := clients.Cloud.Reread(t.Context(), cloud.Machine{ID: m.ID, Region: connect.Region})
 				if err != nil {
 					t.Fatal(err)
 				}
 				c.arrange(scene{w, m, run})
 
 				ender := ending.Ender{
-					Cloud: ec2fleet.Fleet{Client: clients.Cloud}, GitHub: clients.GitHub, Observer: evidence.NewObserver(clients.GitHub), Step: ending.StepsOf(time.Minute),
+					Cloud: clients.Cloud, GitHub: clients.GitHub, Observer: evidence.NewObserver(clients.GitHub), Step: ending.StepsOf(time.Minute),
 				}
-				reading := &evidence.Reading{Subject: evidence.Ours(&listed[0], connect.Repo), At: evidence.WallClock(), Partial: true}
+				reading := &evidence.Reading{Subject: evidence.Ours(&listed.Machines[0], connect.Repo), At: evidence.WallClock(), Partial: true}
 				got := ender.Retire(t.Context(), []ending.Order{{Reading: reading, Reason: func() string { return ending.Idle }}}, ending.ForReconciler)[0]
 				if got.KeptBy != c.keptBy || got.Ended != (c.keptBy == ending.Free) || m.Ended() != got.Ended {
 					t.Errorf("got %+v, and the machine has ended: %t; want it kept by %07b", got, m.Ended(), c.keptBy)
@@ -88,14 +88,14 @@ func TestOnlyForceEndsAMachineWithRetriesWhoseStopCannotBeRecorded(t *testing.T)
 		if err != nil {
 			t.Fatal(err)
 		}
-		listed, err := clients.Cloud.Find(t.Context(), []string{connect.Region}, []string{m.ID})
+		listed, err := clients.Cloud.Reread(t.Context(), cloud.Machine{ID: m.ID, Region: connect.Region})
 		if err != nil {
 			t.Fatal(err)
 		}
-		ender := ending.Ender{Cloud: ec2fleet.Fleet{Client: clients.Cloud}, Step: ending.StepsOf(time.Minute)}
-		reading := &evidence.Reading{Subject: evidence.Ours(&listed[0], connect.Repo), At: evidence.WallClock()}
+		ender := ending.Ender{Cloud: clients.Cloud, Step: ending.StepsOf(time.Minute)}
+		reading := &evidence.Reading{Subject: evidence.Ours(&listed.Machines[0], connect.Repo), At: evidence.WallClock()}
 		got := ender.Retire(t.Context(), []ending.Order{{Reading: reading, Reason: func() string { return ending.Stopped }}}, policy)[0]
-		if m.Ended() != force || got.Ended != force || cloud.IsDenied(got.Err) == force {
+		if m.Ended() != force || got.Ended != force || awserr.IsDenied(got.Err) == force {
 			t.Errorf("with force %t: got %+v, and the machine is %s", force, got, m.State())
 		}
 	}

@@ -18,7 +18,7 @@ var (
 
 // reading is of an idle machine for many jobs, changed as given.
 func reading(changes ...func(*evidence.Reading)) *evidence.Reading {
-	m := &cloud.Machine{ID: "i-1", Record: cloud.Record{Run: launcher.URL(1), Runner: "gpu", ManyJobs: true, IdleTimeout: 15 * time.Minute}}
+	m := &cloud.Machine{ID: "i-1", Record: cloud.Record{Run: runner.ParseRunURL(launcher.URL(1)), Runner: "gpu", ManyJobs: true, IdleTimeout: 15 * time.Minute}}
 	r := &evidence.Reading{Subject: evidence.Ours(m, repo)}
 	r.Runners = []evidence.Registration{{Runner: runner.Runner{Status: "online"}, Scope: repo}}
 	for _, change := range changes {
@@ -42,7 +42,7 @@ func failed(r *evidence.Reading) {
 }
 
 func claimed(r *evidence.Reading) {
-	r.Machine.Claimed, r.Machine.Claim = now.Add(-time.Minute), cloud.Claim{Nonce: "n", Run: claimer.URL(1)}
+	r.Machine.Claimed, r.Machine.Claim = now.Add(-time.Minute), cloud.Claim{Nonce: "n", Run: runner.ParseRunURL(claimer.URL(1))}
 }
 
 func TestInUse(t *testing.T) {

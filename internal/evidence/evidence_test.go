@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
 )
@@ -31,11 +32,11 @@ func inWorld(t *testing.T, test func(world)) {
 }
 
 func (w world) unread(m *sandbox.Instance) *Reading {
-	found, err := w.Cloud.Find(w.t.Context(), []string{connect.Region}, []string{m.ID})
+	found, err := w.Cloud.Reread(w.t.Context(), cloud.Machine{ID: m.ID, Region: connect.Region})
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	return &Reading{Subject: Ours(&found[0], connect.Repo)}
+	return &Reading{Subject: Ours(&found.Machines[0], connect.Repo)}
 }
 
 func (w world) read(m *sandbox.Instance) *Reading {

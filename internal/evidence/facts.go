@@ -6,6 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -17,6 +20,11 @@ type Reading struct {
 	At time.Time
 	// Partial is set while a job on the machine may be missing from the facts.
 	Partial bool
+}
+
+// Machines returns a copy of each reading's machine.
+func Machines(readings []*Reading) []cloud.Machine {
+	return lo.Map(readings, func(r *Reading, _ int) cloud.Machine { return *r.Machine })
 }
 
 // WallClock is time.Now without the monotonic reading, which stands still while a laptop sleeps.

@@ -33,9 +33,12 @@ func (o *Observer) readHowJobFailed(ctx context.Context, r *Reading) {
 	if r.FailureHoldEnd().IsZero() {
 		return
 	}
-	if run, _, ok := runner.ParseRunURL(r.Last.URL); ok {
+	if run := r.Last.Run(); run.ID != 0 {
 		defer o.turn(ctx)()
 		signs, _ := o.github.Annotations(ctx, run.Repo, *r.Last)
 		r.LeftOnNotice = signs.Resume || signs.SpotNotice
 	}
 }
+
+// HoldEnd is when the later of the machine's holds is over.
+func (r *Reading) HoldEnd() time.Time { return cloud.Later(r.Machine.HoldUntil, r.FailureHoldEnd()) }

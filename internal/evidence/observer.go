@@ -15,27 +15,9 @@ import (
 	"github.com/runnerctl/runnerctl/runner"
 )
 
-// RunnerReader is the part of GitHub that knows runners.
-type RunnerReader interface {
-	Runners(context.Context, runner.Scope) (runner.Listing[runner.Runner], error)
-	Runner(ctx context.Context, scope runner.Scope, id int64) (runner.Runner, error)
-	RunnerNamed(ctx context.Context, scope runner.Scope, name string) (runner.Runner, bool, error)
-}
-
-// GitHub is all that an Observer reads.
-type GitHub interface {
-	RunnerReader
-	RunsSince(context.Context, runner.Scope, runner.Status, time.Time) (runner.Listing[runner.RunDetails], error)
-	NewestRuns(ctx context.Context, repo runner.Scope, page int) ([]runner.RunDetails, error)
-	FinishedRuns(context.Context, runner.Scope) ([]runner.FinishedRun, error)
-	Run(context.Context, runner.RunRef) (runner.Run, error)
-	Jobs(context.Context, runner.RunRef) ([]runner.Job, error)
-	Annotations(ctx context.Context, repo runner.Scope, job runner.Job) (runner.Signs, error)
-}
-
 // Observer asks GitHub each question once, and remembers the answer or the failure.
 type Observer struct {
-	github     GitHub
+	github     *runner.Client
 	calls      *semaphore.Weighted
 	searched   *searchedRuns
 	largeFleet bool
@@ -44,13 +26,13 @@ type Observer struct {
 	active               memo[runner.Scope, Runs]
 	runPages             memo[runPage, Runs]
 	searches             memo[runner.Scope, []runner.Job]
-	finished             memo[runner.Scope, []runner.FinishedRun]
+	finished             memo[runner.Scope, []runner.RunDetails]
 	runs                 memo[runner.RunRef, runner.Run]
 	jobs                 memo[runner.RunRef, []runner.Job]
 }
 
 // NewObserver returns an Observer that has read nothing yet.
-func NewObserver(github GitHub) *Observer {
+func NewObserver(github *runner.Client) *Observer {
 	return &Observer{github: github, calls: semaphore.NewWeighted(pace.Width), searched: &searchedRuns{byRun: map[runner.RunRef]searchedRun{}}}
 }
 

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -21,7 +23,7 @@ const Few = 10
 func (o *Observer) ReadFleet(ctx context.Context, fleet []*Reading) (unsettled []*Reading) {
 	var scopes, repos []runner.Scope
 	for _, r := range fleet {
-		scopes, repos = appendNew(scopes, r.Scopes...), appendNew(repos, r.repos(r.Scopes)...)
+		scopes, repos = lo.Union(scopes, r.Scopes), lo.Union(repos, r.repos(r.Scopes))
 	}
 	pace.Each(len(scopes)+len(repos), func(i int) {
 		// The observer keeps a failure, which reaches each machine that it concerns.
@@ -251,7 +253,7 @@ func otherJobs(r *Reading, jobsIn func(runner.Scope) ([]runner.Job, error)) erro
 	if r.Adopted() && !r.Retired() {
 		scopes = nil
 		for _, reg := range r.Runners {
-			scopes = appendNew(scopes, reg.Scope)
+			scopes = lo.Uniq(append(scopes, reg.Scope))
 		}
 	}
 	for _, repo := range r.repos(scopes) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/runner"
@@ -20,8 +22,8 @@ func FollowRenames(ctx context.Context, github *runner.Client, scopes []runner.S
 	runRepo := map[runner.Scope]runner.Scope{}
 	for i := range machines {
 		if scope, ok := runner.ParseScope(machines[i].Scope); ok && machines[i].Managed() && !slices.Contains(scopes, scope) {
-			foreign = appendNew(foreign, scope)
-			if run := Ours(&machines[i], scope).Run; scope.Contains(run.Repo) {
+			foreign = lo.Uniq(append(foreign, scope))
+			if run := machines[i].Run; scope.Contains(run.Repo) {
 				runRepo[scope] = run.Repo
 			}
 		}

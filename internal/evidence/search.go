@@ -66,7 +66,7 @@ func (o *Observer) Search(ctx context.Context, repo runner.Scope) ([]runner.Job,
 
 // finishedSince returns the jobs of the repository's runs that have ended since then.
 func (o *Observer) finishedSince(ctx context.Context, repo runner.Scope, since time.Time) ([]runner.Job, error) {
-	list, err := o.finished.get(repo, func() ([]runner.FinishedRun, error) {
+	list, err := o.finished.get(repo, func() ([]runner.RunDetails, error) {
 		defer o.turn(ctx)()
 		return o.github.FinishedRuns(ctx, repo)
 	})
@@ -75,8 +75,8 @@ func (o *Observer) finishedSince(ctx context.Context, repo runner.Scope, since t
 	}
 	runs := Runs{}
 	for _, run := range list {
-		if !run.Ended.Before(since) {
-			runs[run.ID] = runner.RunDetails{Updated: run.Ended}
+		if !run.Updated.Before(since) {
+			runs[run.ID] = run
 		}
 	}
 	return o.jobsWithRecent(ctx, repo, runs, func(run runner.RunDetails) bool { return run.Status == runner.Completed && !run.Updated.Before(since) })

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -30,15 +32,11 @@ type Subject struct {
 
 // Ours returns the subject for a machine that runnerctl launched in the scope.
 func Ours(m *cloud.Machine, scope runner.Scope) Subject {
-	run, _, _ := runner.ParseRunURL(m.Run)
-	return Subject{Machine: m, Scopes: []runner.Scope{scope}, Run: run}
+	return Subject{Machine: m, Scopes: []runner.Scope{scope}, Run: m.Run.RunRef}
 }
 
 // Claimer is the run that last took the machine with --reuse-idle, or zero.
-func (s Subject) Claimer() runner.RunRef {
-	run, _, _ := runner.ParseRunURL(s.Machine.Claim.Run)
-	return run
-}
+func (s Subject) Claimer() runner.RunRef { return s.Machine.Claim.Run.RunRef }
 
 // Owner is the run that the machine now serves: its claimer, or else the run that launched it.
 func (s Subject) Owner() runner.RunRef { return cmp.Or(s.Claimer(), s.Run) }
@@ -87,22 +85,13 @@ func (s Subject) repos(scopes []runner.Scope) []runner.Scope {
 	repos := slices.DeleteFunc(slices.Clone(scopes), runner.Scope.IsOrg)
 	for _, named := range s.Named {
 		if s.Shared() && !named.IsOrg() && slices.ContainsFunc(scopes, func(scope runner.Scope) bool { return scope.Contains(named) }) {
-			repos = appendNew(repos, named)
+			repos = lo.Uniq(append(repos, named))
 		}
 	}
 	for _, run := range []runner.RunRef{s.Run, s.Claimer()} {
 		if run.ID != 0 {
-			repos = appendNew(repos, run.Repo)
+			repos = lo.Uniq(append(repos, run.Repo))
 		}
 	}
 	return repos
-}
-
-func appendNew(list []runner.Scope, more ...runner.Scope) []runner.Scope {
-	for _, scope := range more {
-		if !slices.Contains(list, scope) {
-			list = append(list, scope)
-		}
-	}
-	return list
 }

@@ -9,6 +9,9 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/runner"
 )
 
 // Config is everything that a machine is told at launch.
@@ -20,38 +23,18 @@ type Config struct {
 	JITConfig    string
 	Registration *Registration
 
-	Download Download
+	Download runner.Download
 
 	// Deadline holds until the machine's deadline tag says otherwise.
 	Deadline time.Time
 	// Launched, where set, keeps a machine that is slow to start from waiting too long for Pull.
 	Launched time.Time
 
-	BootTimeout  time.Duration // from the start of user data until the runner listens
-	IdleTimeout  time.Duration // without a job
-	StopNotice   time.Duration // how long before the deadline the stop file appears
-	StallTimeout time.Duration // of a job with quiet CPUs and GPUs; 0 is off
+	BootTimeout time.Duration // from the start of user data until the runner listens
+	IdleTimeout time.Duration // without a job
+	GPUs        int           // NVIDIA GPUs that must answer; 0 is no check
 
-	SwapMiB int // 0 adds no swap
-	GPUs    int // NVIDIA GPUs that must answer; 0 is no check
-
-	// User is the account that jobs run as, created if the image lacks it.
-	// Empty means "runner".
-	User string
-
-	// PreRunnerScript is the text of a script that runs as root before the
-	// runner starts: under bash -e, unless it opens with a #! line.
-	PreRunnerScript string
-
-	Proxy   string // URL of an HTTP proxy for the boot, the runner, jobs and Docker
-	NoProxy string // hosts that bypass Proxy, separated by commas
-
-	Scratch bool   // keep the work folder, Docker's data and the user's cache on the instance store
-	Pull    string // container images to pull before the runner starts, separated by commas
-	NoUsage bool   // leave out the usage figures after each job, as Render does if they do not fit
-
-	// HoldOnFailure is how long a machine that takes one job stays after that job has failed.
-	HoldOnFailure time.Duration
+	cloud.Guest
 }
 
 // Registration lets a machine register its own runner.
@@ -60,14 +43,6 @@ type Registration struct {
 	Token  string // a registration token
 	Group  string // the runner group's name; empty is the default group
 	Labels []string
-}
-
-// Download says where the runner's archive is.
-type Download struct {
-	URL     string
-	SHA256  string // required
-	Version string // an image that has this version or a later one skips the download
-	Token   string // bearer token for URL, which only GitHub Enterprise Server gives
 }
 
 var (

@@ -16,7 +16,9 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/console"
+	"github.com/runnerctl/runnerctl/runner"
 )
 
 // noise is base64 of random bytes. A real JIT configuration is base64 several
@@ -31,7 +33,7 @@ func example() Config {
 	return Config{
 		RunnerName: "runnerctl-1798203402-k3j9x0qa",
 		JITConfig:  noise(1, 4608),
-		Download: Download{
+		Download: runner.Download{
 			URL:     "https://github.com/actions/runner/releases/download/v2.336.0/actions-runner-linux-x64-2.336.0.tar.gz",
 			SHA256:  "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08",
 			Version: "2.336.0",
@@ -39,8 +41,10 @@ func example() Config {
 		Deadline:    time.Date(2026, 12, 25, 19, 30, 0, 0, time.UTC),
 		BootTimeout: 10 * time.Minute,
 		IdleTimeout: 15 * time.Minute,
-		StopNotice:  5 * time.Minute,
 		GPUs:        1,
+		Guest: cloud.Guest{
+			StopNotice: 5 * time.Minute,
+		},
 	}
 }
 

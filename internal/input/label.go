@@ -3,8 +3,9 @@ package input
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 const (
@@ -39,18 +40,10 @@ func Labels(s string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var labels []string
-	for _, item := range items {
-		label, err := Label(item)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.ContainsFunc(labels, func(seen string) bool { return strings.EqualFold(seen, label) }) {
-			labels = append(labels, label)
-		}
-	}
+	labels, err := each(items, Label)
+	labels = lo.UniqBy(labels, strings.ToLower)
 	if len(labels) > MaxLabels {
 		return nil, fmt.Errorf("there are %d labels: the limit is %d", len(labels), MaxLabels)
 	}
-	return labels, nil
+	return labels, err
 }

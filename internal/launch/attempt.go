@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
@@ -29,16 +31,13 @@ type ambiguousLaunchError struct{ error }
 
 func (e ambiguousLaunchError) Unwrap() error { return e.error }
 
-// attempt lasts from a launch call until the runner is online. It takes news from the Creator, the
-// cloud and GitHub in any order, since Terraform is still waiting long after the other two know better.
+// attempt lasts from a launch call until the runner is online. It takes news from the engine,
+// EC2 and GitHub in any order, since Terraform is still waiting long after the other two know better.
 type attempt struct {
-	plan    plan
-	fleet   inspector
-	creator Creator
-	poller  *poller
-	room    room
+	plan
+	poller *poller
 
-	candidate Candidate
+	candidate ec2.Candidate
 	reg       *registration
 	news      *subscription
 	reply     chan createReply // nil once Create has returned
@@ -61,13 +60,14 @@ type createReply struct {
 	err error
 }
 
-func (a *attempt) run(ctx context.Context, c Candidate, reg *registration) (Started, error) {
-	req, record := a.plan.req, a.plan.record(c, reg, a.fleet.Now())
-	userData, err := a.plan.userData(ctx, c, reg, record)
+func (a *attempt) run(ctx context.Context, c ec2.Candidate, reg *registration) (Started, error) {
+	req, record := a.req, a.record(c, reg, a.aws.Now())
+	userData, err := a.userData(ctx, c, reg, record)
 	if err != nil {
 		return Started{}, err
 	}
-	reg.machine = a.creator.Describe(c, record)
+	order := req.Order(c.Placement, record, userData)
+	reg.machine = order.Machine()
 	a.candidate, a.reg, a.began, a.reply, a.background = c, reg, time.Now(), make(chan createReply, 1), new(sync.WaitGroup)
 	a.limit = time.NewTimer(callTimeout + time.Duration(req.Count)*callTimeoutPerMachine)
 	defer a.limit.Stop()
@@ -79,7 +79,7 @@ func (a *attempt) run(ctx context.Context, c Candidate, reg *registration) (Star
 	waiting, stopWaiting := context.WithCancel(ctx)
 	a.waiting = waiting
 	go func(reply chan<- createReply) {
-		id, err := a.creator.Create(waiting, c, record, userData)
+		id, err := a.creator.Create(waiting, c, order)
 		reply <- createReply{id, err}
 	}(a.reply)
 	err = a.await(ctx)
@@ -95,7 +95,7 @@ func (a *attempt) run(ctx context.Context, c Candidate, reg *registration) (Star
 }
 
 func (a *attempt) await(ctx context.Context) (err error) {
-	for online := false; err == nil && (!online || a.reg.machine.ID == "" || a.plan.req.AwaitCreate && a.reply != nil); {
+	for online := false; err == nil && (!online || a.reg.machine.ID == "" || a.req.awaitsEngine() && a.reply != nil); {
 		select {
 		case reply := <-a.reply:
 			a.reply = nil
@@ -120,7 +120,7 @@ func (a *attempt) await(ctx context.Context) (err error) {
 		}
 	}
 	if err == nil && !a.ranked {
-		err = a.room.checkRank(ctx, a.reg.machine.ID)
+		err = room{a.plan}.checkRank(ctx, a.reg.machine.ID)
 	}
 	return err
 }
@@ -130,8 +130,8 @@ func (a *attempt) onReply(ctx context.Context, reply createReply) error {
 	if reply.err == nil || ctx.Err() != nil {
 		return ctx.Err()
 	}
-	_, refused := errors.AsType[*Refusal](reply.err)
-	if _, badInput := errors.AsType[*InputError](reply.err); a.reg.machine.ID == "" && (refused || badInput) {
+	_, refused := errors.AsType[*ec2.Refusal](reply.err)
+	if a.reg.machine.ID == "" && (refused || input.IsMistake(reply.err)) {
 		a.reg.machine = cloud.Machine{}
 		return reply.err
 	}
@@ -142,10 +142,10 @@ func (a *attempt) onReply(ctx context.Context, reply createReply) error {
 		return err
 	case a.reg.machine.ID == "":
 		return ambiguousLaunchError{reply.err}
-	case a.plan.req.AwaitCreate:
+	case a.req.awaitsEngine():
 		return fmt.Errorf("the override may not have been applied to %s in full: %s", a.reg.machine.ID, reply.err.Error())
 	}
-	a.plan.req.Log.Note("%s was launched, although the engine failed: %v", a.reg.machine.ID, reply.err)
+	a.req.Log.Note("%s was launched, although the engine failed: %v", a.reg.machine.ID, reply.err)
 	return nil
 }
 
@@ -153,20 +153,15 @@ func (a *attempt) onReply(ctx context.Context, reply createReply) error {
 func (a *attempt) look(ctx context.Context) error {
 	limited, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
-	var (
-		regions  = []string{a.candidate.Region}
-		machines []cloud.Machine
-		err      error
-	)
-	if id := a.reg.machine.ID; id != "" { // one that has ended may have lost its tags
-		machines, err = a.fleet.Find(limited, regions, []string{id})
-	} else {
-		machines, err = a.fleet.Like(limited, regions, cloud.Record{Runner: a.reg.name})
+	query := cloud.Query{Runner: a.reg.name}
+	if id := a.reg.machine.ID; id != "" {
+		query = cloud.Query{IDs: []string{id}}
 	}
-	if a.plan.req.Log.OptionalError(ctx, err); len(machines) == 0 {
+	found, err := a.aws.List(limited, []string{a.candidate.Region}, query)
+	if a.req.Log.OptionalError(ctx, err); len(found.Machines) == 0 {
 		return nil
 	}
-	return a.onMachine(ctx, machines[0])
+	return a.onMachine(ctx, found.Machines[0])
 }
 
 // accepted starts the boot timeout and the background calls, the first time that the machine's id is known.
@@ -177,18 +172,18 @@ func (a *attempt) accepted(ctx context.Context, id string) {
 	a.reg.machine.ID = id
 	a.news.id.Store(&id)
 	a.limit.Reset(a.candidate.BootTimeout)
-	a.plan.req.Log.Phase("%s is booting; waiting up to %s for runner %s", id, report.Span(a.candidate.BootTimeout), a.reg.name)
+	a.req.Log.Phase("%s is booting; waiting up to %s for runner %s", id, report.Span(a.candidate.BootTimeout), a.reg.name)
 	m := a.reg.machine
 	a.background.Go(func() {
 		pricing, release := pace.Grace(ctx, a.waiting, priceGrace)
 		defer release()
-		a.price = price(pricing, a.fleet, a.plan.req.Log, m)
+		a.price = a.priceOf(pricing, m)
 	})
-	if a.plan.pool == nil {
+	if a.pool == nil {
 		a.background.Go(func() { a.creator.Complete(ctx, a.waiting, m) })
 		return
 	}
-	a.plan.pool.Accepted(m)
+	a.pool.Accepted(m)
 	a.background.Go(func() { // a pool's machine outlives a signal, and so still needs its schedule
 		completing, release := pace.Grace(context.WithoutCancel(ctx), ctx, rollbackTime)
 		defer release()
@@ -205,12 +200,12 @@ func (a *attempt) onMachine(ctx context.Context, m cloud.Machine) error {
 		m.Record = a.reg.machine.Record
 	}
 	a.reg.machine = m
-	switch refused := a.creator.RefusalOfEnded(a.candidate, m); {
+	switch refused := ec2.RefusalOfEnded(a.candidate, m); {
 	case m.State == cloud.Pending, m.State == cloud.Running && a.ranked:
 		return nil
 	case m.State == cloud.Running:
 		a.ranked = true
-		return a.room.checkRank(ctx, m.ID)
+		return room{a.plan}.checkRank(ctx, m.ID)
 	case m.Gone() && refused != nil:
 		return refused
 	}
@@ -227,7 +222,7 @@ func (a *attempt) onRunner(ctx context.Context, seen runnerStatus) (online bool,
 	}
 	limit, limited := errors.AsType[*runner.RateLimitError](seen.err)
 	switch {
-	case a.plan.pool != nil:
+	case a.pool != nil:
 		// A short job can use the runner up between two polls. The pool hears of that, and this attempt does not.
 		gone := seen.err == nil && !seen.found
 		over := seen.online() || gone && a.missed

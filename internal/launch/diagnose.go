@@ -47,7 +47,7 @@ func (a *attempt) endedEarly(ctx context.Context, m cloud.Machine) error {
 		return &BootError{InstanceID: m.ID, Cause: "was ended " + how + " before its runner came online"}
 	}
 	text, err := a.poller.readConsole(ctx, a.news, m)
-	return bootError(a.plan.req.Scope, m, "powered off before its runner came online", text, err)
+	return bootError(a.req.Scope, m, "powered off before its runner came online", text, err)
 }
 
 // neverOnline explains a machine that is still there at the boot timeout.
@@ -58,7 +58,7 @@ func (a *attempt) neverOnline(ctx context.Context, m cloud.Machine) error {
 	for awaitsGPUs(console.Parse(text)) && time.Now().Before(until) && pace.Pause(ctx, a.poller.pace.consoles) == nil {
 		text, err = a.poller.readConsole(ctx, a.news, m)
 	}
-	return bootError(a.plan.req.Scope, m, "did not come online within the --boot-timeout of "+report.Span(m.BootTimeout), text, err)
+	return bootError(a.req.Scope, m, "did not come online within the --boot-timeout of "+report.Span(m.BootTimeout), text, err)
 }
 
 func awaitsGPUs(log console.Log) bool { return log.Stage == console.StageGPU && log.Reason == "" }

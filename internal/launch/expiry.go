@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/report"
 )
 
@@ -19,21 +18,15 @@ const (
 	longerSession = "In a workflow, raise role-duration-seconds and set AWS_CREDENTIAL_EXPIRATION; see docs/launching.md"
 )
 
-type credentials interface {
-	Now() time.Time
-	CredentialsExpiry(context.Context) cloud.Expiry
-}
-
 // waitLimit ends a launch's waits while its credentials still allow a rollback.
 type waitLimit struct {
-	credentials   credentials
-	log           *Log
+	plan
 	longestBoot   time.Duration
 	capacityUntil time.Time // the end of CapacityTimeout
 }
 
-func newWaitLimit(p plan, c credentials) waitLimit {
-	w := waitLimit{credentials: c, log: p.req.Log, capacityUntil: time.Now().Add(p.req.CapacityTimeout)}
+func newWaitLimit(p plan) waitLimit {
+	w := waitLimit{plan: p, capacityUntil: time.Now().Add(p.req.CapacityTimeout)}
 	for _, c := range p.candidates {
 		w.longestBoot = max(w.longestBoot, c.BootTimeout)
 	}
@@ -45,8 +38,8 @@ func (w waitLimit) left(ctx context.Context, until time.Time) (left time.Duratio
 	if left = time.Until(until); left <= 0 {
 		return 0, ""
 	}
-	expiry := w.credentials.CredentialsExpiry(ctx)
-	allowed := expiry.At.Sub(w.credentials.Now()) - w.longestBoot - lastAttemptReserve
+	expiry := w.aws.CredentialsExpiry(ctx)
+	allowed := expiry.At.Sub(w.aws.Now()) - w.longestBoot - lastAttemptReserve
 	if expiry.At.IsZero() || allowed >= left {
 		return left, ""
 	}
@@ -61,18 +54,18 @@ func (w waitLimit) left(ctx context.Context, until time.Time) (left time.Duratio
 // warnOfShortCredentials says at the outset that CapacityTimeout cannot be used in full.
 func (w waitLimit) warnOfShortCredentials(ctx context.Context) {
 	if left, cutShort := w.left(ctx, w.capacityUntil); cutShort != "" {
-		w.log.Warn("--capacity-timeout is cut to %s, since %s", report.Span(left), cutShort)
+		w.req.Log.Warn("--capacity-timeout is cut to %s, since %s", report.Span(left), cutShort)
 	}
 }
 
 // beforeExpiry returns a context that ends while the credentials still allow a
 // rollback. A guess at their expiry is no reason to give up a booting machine.
 func (w waitLimit) beforeExpiry(ctx context.Context) (context.Context, context.CancelFunc) {
-	expiry := w.credentials.CredentialsExpiry(ctx)
+	expiry := w.aws.CredentialsExpiry(ctx)
 	if !expiry.Certain {
 		return ctx, func() {}
 	}
-	return context.WithTimeoutCause(ctx, expiry.At.Sub(w.credentials.Now())-rollbackReserve,
+	return context.WithTimeoutCause(ctx, expiry.At.Sub(w.aws.Now())-rollbackReserve,
 		fmt.Errorf("the launch was given up while it could still be rolled back, since the AWS credentials expire at %s. %s",
 			report.Time(expiry.At), longerSession))
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/pace"
 )
 
@@ -32,8 +33,8 @@ var errRuledOut = errors.New("the placement is ruled out")
 
 // fallbackLoop is one machine's way through the candidates.
 type fallbackLoop struct {
-	plan       plan
-	fleet      lister
+	plan
+	poller     *poller
 	gates      *regionGates
 	refused    *unavailablePlacements // in this launch
 	remembered *unavailablePlacements // for later launches
@@ -41,7 +42,6 @@ type fallbackLoop struct {
 	waits      waitLimit
 	rollback   *rollback
 	attempts   *syncList[Attempt]
-	attempt    attempt // each try gets a copy
 
 	registration         *registration // nil until the first attempt
 	round                time.Time
@@ -52,16 +52,16 @@ type fallbackLoop struct {
 // provide goes round the candidates until one gives a runner that is online.
 func (f *fallbackLoop) provide(ctx context.Context) (Started, error) {
 	pauses := backoff.ExponentialBackOff{InitialInterval: firstBackOff, MaxInterval: longestBackOff, Multiplier: 2, RandomizationFactor: 0.2}
-	wait := capacityWait{fleet: f.fleet, limit: f.waits, log: f.plan.req.Log}
+	wait := capacityWait{plan: f.plan, limit: f.waits}
 	for began, waited := time.Now(), time.Duration(0); ; waited = time.Since(began) {
 		f.round, f.ambiguous, f.throttles = time.Now(), map[string]int{}, map[string]int{}
-		for _, c := range f.plan.candidates {
+		for _, c := range f.candidates {
 			if machine, err := f.try(ctx, c); !errors.Is(err, errRuledOut) {
 				return machine, err
 			}
 		}
-		refused := f.refused.round(ctx, f.plan.candidates, f.round)
-		if f.plan.pool != nil { // the pool decides whether to try again, since its job may have been cancelled
+		refused := f.refused.round(ctx, f.candidates, f.round)
+		if f.pool != nil { // the pool decides whether to try again, since its job may have been cancelled
 			return Started{}, refused.poolFailure()
 		}
 		pause, cutShort := wait.pauseAfter(ctx, refused, pauses.NextBackOff())
@@ -75,7 +75,7 @@ func (f *fallbackLoop) provide(ctx context.Context) (Started, error) {
 }
 
 // try stays with one candidate for as long as what goes wrong is not its fault.
-func (f *fallbackLoop) try(ctx context.Context, c Candidate) (Started, error) {
+func (f *fallbackLoop) try(ctx context.Context, c ec2.Candidate) (Started, error) {
 	for f.refused.find(c, f.round) == nil {
 		if err := f.renewRegistration(ctx, c); err != nil {
 			return Started{}, err
@@ -87,7 +87,7 @@ func (f *fallbackLoop) try(ctx context.Context, c Candidate) (Started, error) {
 		if !admitted {
 			break
 		}
-		attempt := f.attempt
+		attempt := attempt{plan: f.plan, poller: f.poller}
 		machine, err := attempt.run(ctx, c, f.registration)
 		f.report(ctx, c, err)
 		if err == nil || ctx.Err() != nil {
@@ -100,20 +100,20 @@ func (f *fallbackLoop) try(ctx context.Context, c Candidate) (Started, error) {
 	return Started{}, errRuledOut
 }
 
-func (f *fallbackLoop) renewRegistration(ctx context.Context, c Candidate) (err error) {
+func (f *fallbackLoop) renewRegistration(ctx context.Context, c ec2.Candidate) (err error) {
 	if f.registration != nil && f.registration.reusableFor(c) {
 		return nil
 	}
 	if f.registration != nil {
 		f.rollback.discard(ctx, f.registration)
 	}
-	f.registration, err = f.registrar.register(ctx, c.Kind.Arch)
+	f.registration, err = f.registrar.newRegistration(ctx, c.Kind.Arch)
 	return err
 }
 
 // recover returns nil where the launch can go on after a failed attempt.
-func (f *fallbackLoop) recover(ctx context.Context, c Candidate, err error) error {
-	refused, isRefusal := errors.AsType[*Refusal](err)
+func (f *fallbackLoop) recover(ctx context.Context, c ec2.Candidate, err error) error {
+	refused, isRefusal := errors.AsType[*ec2.Refusal](err)
 	boot, isBoot := errors.AsType[*BootError](err)
 	_, isAmbiguous := errors.AsType[ambiguousLaunchError](err)
 	switch {
@@ -126,13 +126,13 @@ func (f *fallbackLoop) recover(ctx context.Context, c Candidate, err error) erro
 		return f.recoverFromAmbiguity(ctx, c, err)
 	case isBoot && boot.badGPU && f.replacements < maxReplacements:
 		f.replacements++
-		f.plan.req.Log.Warn("replacing %s, whose GPUs did not all answer (%d of %d)", boot.InstanceID, f.replacements, maxReplacements)
+		f.req.Log.Warn("replacing %s, whose GPUs did not all answer (%d of %d)", boot.InstanceID, f.replacements, maxReplacements)
 		return nil
 	}
 	return err
 }
 
-func (f *fallbackLoop) recoverFromThrottling(ctx context.Context, r *Refusal) error {
+func (f *fallbackLoop) recoverFromThrottling(ctx context.Context, r *ec2.Refusal) error {
 	region := r.Of.Region
 	if f.throttles[region]++; f.throttles[region] <= maxThrottles {
 		return pace.Pause(ctx, time.Duration(f.throttles[region])*time.Second)
@@ -144,37 +144,37 @@ func (f *fallbackLoop) recoverFromThrottling(ctx context.Context, r *Refusal) er
 
 // recoverFromAmbiguity follows a fault of EC2's own, which may be one zone's or the
 // whole region's. It moves to another zone if there is one, and then gives the region up.
-func (f *fallbackLoop) recoverFromAmbiguity(ctx context.Context, c Candidate, err error) error {
-	r := &Refusal{Of: c, Remedy: TryLater, Cause: err.Error(), Err: err}
+func (f *fallbackLoop) recoverFromAmbiguity(ctx context.Context, c ec2.Candidate, err error) error {
+	r := &ec2.Refusal{Of: c, Remedy: ec2.TryLater, Cause: err.Error(), Err: err}
 	if f.ambiguous[c.Region]++; f.ambiguous[c.Region] > maxAmbiguousCalls {
 		f.ruleOut(r)
 		return nil
 	}
-	if f.anyOpen(func(other Candidate) bool { return other.Region == c.Region && other.Zone != c.Zone }) {
-		r.Covers = func(other Candidate) bool { return other.Zone == c.Zone }
+	if f.anyOpen(func(other ec2.Candidate) bool { return other.Region == c.Region && other.Zone != c.Zone }) {
+		r.Covers = func(other ec2.Candidate) bool { return other.Zone == c.Zone }
 		f.ruleOut(r)
 	}
-	if f.anyOpen(func(other Candidate) bool { return other.Region != c.Region }) {
+	if f.anyOpen(func(other ec2.Candidate) bool { return other.Region != c.Region }) {
 		return nil
 	}
 	return pace.Pause(ctx, ambiguousPause<<(f.ambiguous[c.Region]-1))
 }
 
-func (f *fallbackLoop) ruleOut(r *Refusal) {
-	r.at = time.Now()
-	if f.refused.add(r); r.Remedy == TryLater { // any other may be due to this launch's settings
+func (f *fallbackLoop) ruleOut(r *ec2.Refusal) {
+	r.At = time.Now()
+	if f.refused.add(r); r.Remedy == ec2.TryLater { // any other may be due to this launch's settings
 		f.remembered.add(r)
 	}
 }
 
 // anyOpen reports whether such a candidate is still to be tried in this round.
-func (f *fallbackLoop) anyOpen(match func(Candidate) bool) bool {
-	return slices.ContainsFunc(f.plan.candidates, func(c Candidate) bool { return match(c) && f.refused.find(c, f.round) == nil })
+func (f *fallbackLoop) anyOpen(match func(ec2.Candidate) bool) bool {
+	return slices.ContainsFunc(f.candidates, func(c ec2.Candidate) bool { return match(c) && f.refused.find(c, f.round) == nil })
 }
 
-func (f *fallbackLoop) report(ctx context.Context, c Candidate, err error) {
+func (f *fallbackLoop) report(ctx context.Context, c ec2.Candidate, err error) {
 	attempt := Attempt{Placement: c.Placement, InstanceID: f.registration.machine.ID}
-	refused, isRefusal := errors.AsType[*Refusal](err)
+	refused, isRefusal := errors.AsType[*ec2.Refusal](err)
 	_, isAmbiguous := errors.AsType[ambiguousLaunchError](err)
 	if err != nil {
 		attempt.Failure = err.Error()
@@ -183,11 +183,11 @@ func (f *fallbackLoop) report(ctx context.Context, c Candidate, err error) {
 	case err == nil:
 	case ctx.Err() != nil:
 		attempt.Failure = "given up with the rest of the launch"
-	case isRefusal && refused.Remedy != TryLater && f.anyOpen(func(other Candidate) bool { return !refused.covers(other) }):
+	case isRefusal && refused.Remedy != ec2.TryLater && f.anyOpen(func(other ec2.Candidate) bool { return !refused.RulesOut(other) }):
 		// It will be refused in every launch, and a fallback that works would hide that.
-		f.plan.req.Log.Warn("no %s: %v", c, err)
+		f.req.Log.Warn("no %s: %v", c, err)
 	case isRefusal || isAmbiguous:
-		f.plan.req.Log.Phase("no %s: %v", c, err)
+		f.req.Log.Phase("no %s: %v", c, err)
 	}
 	f.attempts.add(attempt)
 }

@@ -20,10 +20,7 @@ const roomPoll = 10 * time.Second
 
 // group provides all the machines of one launch.
 type group struct {
-	plan      plan
-	creator   Creator
-	reuser    reuser
-	room      room
+	plan
 	waits     waitLimit
 	keepAlive *keepAlive
 	rollback  *rollback
@@ -31,20 +28,12 @@ type group struct {
 	fallback  fallbackLoop // each machine gets a copy
 }
 
-func (l *Launcher) newGroup(p plan, creator Creator) group {
-	made, attempts := new(syncList[*registration]), new(syncList[Attempt])
-	g := group{
-		plan: p, creator: creator, attempts: attempts,
-		reuser:    reuser{p, l.fleet, l.fleet, l.github},
-		room:      room{p, l.fleet},
-		waits:     newWaitLimit(p, l.fleet),
-		keepAlive: &keepAlive{plan: p, fleet: l.fleet, claims: l.fleet, github: l.github},
-		rollback:  &rollback{plan: p, fleet: l.fleet, github: l.github, made: made},
-	}
+func (l *Launcher) newGroup(p plan) group {
+	made := new(syncList[*registration])
+	g := group{plan: p, waits: newWaitLimit(p), keepAlive: &keepAlive{plan: p}, rollback: &rollback{plan: p, made: made}, attempts: new(syncList[Attempt])}
 	g.fallback = fallbackLoop{
-		plan: p, fleet: l.fleet, gates: l.gates, refused: new(unavailablePlacements), remembered: l.unavailable,
-		registrar: registrar{p, l.github, l.registrations, l.fleet.Now, made}, waits: g.waits, rollback: g.rollback, attempts: attempts,
-		attempt: attempt{plan: p, fleet: l.fleet, creator: creator, poller: l.poller, room: g.room},
+		plan: p, gates: l.gates, poller: l.poller, refused: new(unavailablePlacements), remembered: l.unavailable,
+		registrar: registrar{p, l.registrations, made}, waits: g.waits, rollback: g.rollback, attempts: g.attempts,
 	}
 	return g
 }
@@ -65,9 +54,9 @@ func (g group) reuseOrLaunch(ctx context.Context) ([]Started, error) {
 	var reused []Started
 	for {
 		if len(reused) == 0 { // a machine may have become idle during the wait
-			reused = g.reuser.claimIdle(ctx)
+			reused = reuser{g.plan}.claimIdle(ctx)
 		}
-		if len(reused) == g.plan.req.Count {
+		if len(reused) == g.req.Count {
 			return reused, nil
 		}
 		launched, err := g.launchRest(ctx, reused)
@@ -82,15 +71,15 @@ func (g group) reuseOrLaunch(ctx context.Context) ([]Started, error) {
 }
 
 func (g group) launchRest(ctx context.Context, reused []Started) ([]Started, error) {
-	req := g.plan.req
+	req := g.req
 	machines := make([]Started, req.Count-len(reused))
-	if err := waitOutOutage(ctx, req.Log, func() error { return g.room.check(ctx, len(machines)) }); err != nil {
+	if err := waitOutOutage(ctx, req.Log, func() error { return room{g.plan}.check(ctx, len(machines)) }); err != nil {
 		return nil, err
 	}
-	if err := g.creator.Ready(); err != nil {
+	if err := g.engine.Ready(); err != nil {
 		return nil, err
 	}
-	if !req.Scheduled {
+	if req.SchedulerRole == "" {
 		req.Log.Note("without --scheduler-role, a machine that hangs is ended only when `runnerctl reconcile` next runs")
 	}
 	if req.ManyJobs {
@@ -133,7 +122,7 @@ func (g group) waitForRoom(ctx context.Context, err error) error {
 	}
 	// The jitter keeps the launches of a matrix from all taking the same free place.
 	pause := min(roomPoll+rand.N(roomPoll), left)
-	g.plan.req.Log.Phase("no room under --max-machines %d; looking again in %s, for up to %s", g.plan.req.MaxMachines, report.Span(pause), report.Span(left))
+	g.req.Log.Phase("no room under --max-machines %d; looking again in %s, for up to %s", g.req.MaxMachines, report.Span(pause), report.Span(left))
 	return pace.Pause(ctx, pause)
 }
 

@@ -14,15 +14,12 @@ import (
 
 // keepAlive restarts the idle timeout of the machines that are ready, while others of their launch still wait for capacity.
 type keepAlive struct {
-	plan   plan
-	fleet  lister
-	claims claimer
-	github evidence.GitHub
-	waited []string // the ids of the machines that it last renewed
+	plan
+	waited []cloud.Machine // those that it last renewed
 }
 
 func (k *keepAlive) run(ctx context.Context, ready *syncList[Started]) {
-	for pace.Pause(ctx, min(time.Minute, k.plan.req.IdleTimeout/3)) == nil {
+	for pace.Pause(ctx, min(time.Minute, k.req.IdleTimeout/3)) == nil {
 		k.renew(ctx, ready.all())
 	}
 }
@@ -32,18 +29,18 @@ func (k *keepAlive) renew(ctx context.Context, ready []Started) {
 	for _, m := range ready {
 		machines = append(machines, m.Machine)
 	}
-	k.waited = idsOf(machines)
-	for _, err := range k.claims.RestartIdleTimeout(ctx, machines) {
-		k.plan.req.Log.OptionalError(ctx, err)
+	k.waited = machines
+	for _, err := range k.aws.RestartIdleTimeout(ctx, machines) {
+		k.req.Log.OptionalError(ctx, err)
 	}
 }
 
 // checkNoneLost fails if a machine ended while it waited, since its job would stay queued for a day.
 func (k *keepAlive) checkNoneLost(ctx context.Context) error {
-	req := k.plan.req
-	found, err := k.fleet.Find(ctx, req.Regions, k.waited)
+	req := k.req
+	found, err := k.aws.Reread(ctx, k.waited...)
 	req.Log.OptionalError(ctx, err)
-	gone := readingsOf(req.Scope, slices.DeleteFunc(found, func(m cloud.Machine) bool { return !m.Gone() }))
+	gone := readingsOf(req.Scope, slices.DeleteFunc(found.Machines, func(m cloud.Machine) bool { return !m.Gone() }))
 	evidence.NewObserver(k.github).ReadInFull(ctx, gone)
 	for _, r := range gone {
 		if r.Last == nil { // with a chosen label, a job may have used it already

@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/ec2fleet"
-	"github.com/runnerctl/runnerctl/internal/ec2launch"
 	"github.com/runnerctl/runnerctl/internal/launch"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
 )
@@ -23,14 +22,12 @@ func withLauncher(t *testing.T, test func(t *testing.T, w *sandbox.World, launch
 		if err != nil {
 			t.Fatal(err)
 		}
-		launcher := launch.New(t.Context(), ec2fleet.Fleet{Client: clients.Cloud}, clients.GitHub)
+		launcher := launch.New(t.Context(), clients.Cloud, clients.GitHub)
 		defer launcher.Close()
 		test(t, w, func() []launch.Attempt {
-			req := launch.Request{Scope: connect.Repo, Regions: []string{connect.Region}, Count: 1, MaxLifetime: time.Hour, IdleTimeout: time.Hour, Log: new(launch.Log)}
-			planner, creator := ec2launch.New(clients.Cloud, nil, ec2launch.Settings{
-				Regions: req.Regions, Markets: []cloud.Market{cloud.OnDemand}, InstanceTypes: []string{"g4dn.xlarge"}, Disk: ec2launch.Disk{Type: "gp3"},
-			}, req.Log)
-			result, err := launcher.Launch(t.Context(), req, planner, creator)
+			req := launch.Request{Log: new(progress.Log), Spec: cloud.Spec{Scope: connect.Repo, Regions: []string{connect.Region}, Count: 1, MaxLifetime: time.Hour, IdleTimeout: time.Hour}}
+			req.Spec = req.Resolved()
+			result, err := launcher.Launch(t.Context(), req, nil)
 			if err != nil {
 				t.Error(err)
 			}

@@ -5,7 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -39,19 +42,20 @@ func (w Workflow) withoutCell(name string) (rest string, isCell bool) {
 }
 
 // warnOfMatrix is called once the machines are up, when other cells' machines are likely to be too.
-func warnOfMatrix(ctx context.Context, fleet lister, p plan) {
+func (p plan) warnOfMatrix(ctx context.Context) {
 	switch {
 	case !p.inMatrix || len(p.req.ExtraLabels) > 0: // extra labels can tell the cells apart
 	case p.req.Label == "":
 		p.req.Log.Warn("this job is one cell of a matrix, and GitHub keeps only the outputs of the last cell to finish, "+
 			"so the label output may name another cell's machine. %s", labelPerCell)
 	default:
-		limited, cancel := context.WithTimeout(ctx, OptionalTimeout)
+		limited, cancel := context.WithTimeout(ctx, ec2.OptionalTimeout)
 		defer cancel()
-		machines, err := fleet.Like(limited, p.req.Regions, cloud.Record{Label: p.label, Run: p.req.Workflow.attemptURL()})
-		if i := slices.IndexFunc(machines, func(m cloud.Machine) bool { return !m.Gone() && m.Shape != p.req.Shape }); err == nil && i >= 0 {
+		found, err := p.aws.List(limited, p.req.Regions, cloud.Query{Label: p.label})
+		other, differs := lo.Find(found.Live(), func(m cloud.Machine) bool { return m.Run == p.req.Workflow.attempt() && m.Shape != p.req.Shape })
+		if err == nil && differs {
 			p.req.Log.Warn("another cell of this matrix gave the label %s to %s, a %s with other settings, so a job may get either machine. %s",
-				p.label, machines[i].ID, machines[i].Type, labelPerCell)
+				p.label, other.ID, other.Type, labelPerCell)
 		}
 	}
 }

@@ -9,8 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/awserr"
 	"github.com/runnerctl/runnerctl/internal/pace"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/report"
 )
 
@@ -30,7 +31,7 @@ func IsOutage(err error) bool {
 	if answer, ok := errors.AsType[response](err); ok && answer.HTTPStatusCode() >= http.StatusBadRequest {
 		return answer.HTTPStatusCode() >= http.StatusInternalServerError
 	}
-	if cloud.NeedsCredentials(err) { // the search for them ends in a timeout
+	if awserr.NeedsCredentials(err) { // the search for them ends in a timeout
 		return false
 	}
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {
@@ -43,7 +44,7 @@ func IsOutage(err error) bool {
 }
 
 // waitOutOutage repeats a step for as long as all that is wrong with it is a short outage.
-func waitOutOutage(ctx context.Context, log *Log, step func() error) error {
+func waitOutOutage(ctx context.Context, log *progress.Log, step func() error) error {
 	giveUp := time.Now().Add(longestOutage)
 	for {
 		err := step()
@@ -52,7 +53,7 @@ func waitOutOutage(ctx context.Context, log *Log, step func() error) error {
 		if err == nil || lasting || ctx.Err() != nil || time.Now().After(giveUp) {
 			return err
 		}
-		if log.firstTime("an outage") {
+		if log.FirstTime("an outage") {
 			log.Warn("%v (still trying, for up to %s)", problems[0], report.Span(longestOutage))
 		}
 		if err := pace.Pause(ctx, outagePause); err != nil {

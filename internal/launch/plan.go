@@ -10,34 +10,26 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
-// OptionalTimeout bounds a look-up that a launch can do without.
-const OptionalTimeout = 3 * time.Second
-
 // registrationTokenLife is fixed by GitHub. A machine for many jobs uses its token last in its boot.
 const registrationTokenLife = time.Hour
 
-// A Candidate is a placement, and what a launch into it needs to know.
-type Candidate struct {
-	Placement
-	Kind        cloud.InstanceType
-	BootTimeout time.Duration
-	Until       time.Time // the latest deadline that it allows; zero for any
-
-	// For the Creator.
-	OtherDevices []string
-}
-
-// plan is all that is known before the first thing is made.
+// plan is all that is known before the first thing is made, and the clients to make it with. Each part of a launch embeds it.
 type plan struct {
+	aws     *ec2.Client
+	github  *runner.Client
+	engine  *ec2.Engine
+	creator *ec2.Creator
+
 	req        Request
 	label      string
-	candidates []Candidate
-	downloads  map[cloud.Arch]runner.Download
+	candidates []ec2.Candidate
+	downloads  map[ec2.Arch]runner.Download
 	group      runner.Group // zero for a repository
 	startJob   int64
 	inMatrix   bool
@@ -47,22 +39,19 @@ type plan struct {
 	usageMayNotFit error
 }
 
-type planReader interface {
-	Download(ctx context.Context, scope runner.Scope, arch string) (runner.Download, error)
-	GroupFor(ctx context.Context, org runner.Scope, name string, run runner.RunRef) (runner.Group, runner.Admission, error)
-	Annotations(context.Context, runner.Scope, runner.Job) (runner.Signs, error)
-}
-
-// plan asks GitHub and the cloud at once, and returns all that is wrong.
-func (l *Launcher) plan(ctx context.Context, req Request, planner Planner) (plan, []error) {
+// plan asks GitHub and EC2 at once, and returns all that is wrong.
+func (l *Launcher) plan(ctx context.Context, req Request, engine *ec2.Engine) (plan, []error) {
 	req.Log.Phase("checking a launch of %s for %s in %s", report.Count(req.Count, "machine"), req.Scope.Name(), strings.Join(req.Regions, ", "))
+	p := plan{
+		aws: l.aws, github: l.github, engine: engine, creator: ec2.NewCreator(l.aws, engine, req.Spec, req.Log),
+		req: req, label: cmp.Or(req.Label, runner.Prefix+nonce()), downloads: map[ec2.Arch]runner.Download{},
+	}
 	var (
-		p                   = plan{req: req, label: cmp.Or(req.Label, runner.Prefix+nonce()), downloads: map[cloud.Arch]runner.Download{}}
 		checks              sync.WaitGroup
 		accessErr, groupErr error
 	)
 	// Asking for a download also shows whether the credentials can manage runners.
-	checks.Go(func() { p.downloads[cloud.X86], accessErr = l.github.Download(ctx, req.Scope, archLabel(cloud.X86)) })
+	checks.Go(func() { p.downloads[ec2.X86], accessErr = l.github.Download(ctx, req.Scope, archLabel(ec2.X86)) })
 	checks.Go(func() { p.group, groupErr = findGroup(ctx, l.github, req) })
 	checks.Go(func() {
 		jobs, err := jobsOfRun(ctx, l.github, req.Workflow)
@@ -70,31 +59,31 @@ func (l *Launcher) plan(ctx context.Context, req Request, planner Planner) (plan
 		p.startJob, p.inMatrix = req.Workflow.ownJob(jobs).ID, req.Workflow.inMatrix(jobs)
 		warnOfUnreadableAnnotations(ctx, l.github, req, jobs)
 	})
-	candidates, problems := planner.Plan(ctx)
+	candidates, problems := ec2.NewPlanner(l.aws, req.Spec, req.Log).Plan(ctx)
 	checks.Wait()
 
-	if accessErr == nil && slices.ContainsFunc(candidates, func(c Candidate) bool { return c.Kind.Arch == cloud.ARM }) {
-		p.downloads[cloud.ARM], accessErr = l.github.Download(ctx, req.Scope, archLabel(cloud.ARM))
+	if accessErr == nil && slices.ContainsFunc(candidates, func(c ec2.Candidate) bool { return c.Kind.Arch == ec2.ARM }) {
+		p.downloads[ec2.ARM], accessErr = l.github.Download(ctx, req.Scope, archLabel(ec2.ARM))
 	}
 	p.candidates = l.unavailable.moveLast(candidates)
 	p.warnOfTimeouts()
-	largest, userDataErr := p.checkUserData(l.fleet.Now())
+	largest, userDataErr := p.checkUserData(l.aws.Now())
 	p.usageMayNotFit = largest.UsageLeftOut
 	return p, Problems(append(problems, cmp.Or(accessErr, groupErr), p.checkSwap(), userDataErr)...)
 }
 
 func nonce() string { return strings.ToLower(rand.Text()[:10]) }
 
-func findGroup(ctx context.Context, github planReader, req Request) (runner.Group, error) {
+func findGroup(ctx context.Context, github *runner.Client, req Request) (runner.Group, error) {
 	if !req.Scope.IsOrg() {
 		return runner.Group{}, nil
 	}
 	group, admission, err := github.GroupFor(ctx, req.Scope, req.RunnerGroup, req.Workflow.Run)
 	switch _, unknown := errors.AsType[*runner.UnknownGroupError](err); {
 	case unknown:
-		err = &InputError{err}
+		err = input.Mistake(err)
 	case admission.Excluded != "" && !req.Shared():
-		err = InputErrorf("this run's jobs would never reach the machine, since %s", admission.Excluded)
+		err = input.Mistakef("this run's jobs would never reach the machine, since %s", admission.Excluded)
 	case admission.Excluded != "": // with labels that others know, the machine may be meant for their jobs
 		req.Log.Warn("only other workflows can use the machine, since %s", admission.Excluded)
 	case admission.Unknown != "" && ctx.Err() == nil:
@@ -105,11 +94,11 @@ func findGroup(ctx context.Context, github planReader, req Request) (runner.Grou
 
 // warnOfUnreadableAnnotations tries the token on one of the run's jobs. The kind of
 // token does not tell, since a public repository shows annotations to any.
-func warnOfUnreadableAnnotations(ctx context.Context, github planReader, req Request, jobs []runner.Job) {
+func warnOfUnreadableAnnotations(ctx context.Context, github *runner.Client, req Request, jobs []runner.Job) {
 	if req.Retries == 0 || req.Workflow.Run.ID == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, OptionalTimeout)
+	ctx, cancel := context.WithTimeout(ctx, ec2.OptionalTimeout)
 	defer cancel()
 	job := append(jobs, runner.Job{})[0] // GitHub checks the permission first, so the id 0 serves too
 	if _, err := github.Annotations(ctx, req.Workflow.Run.Repo, job); runner.IsDenied(err) && !errors.Is(err, runner.ErrNotFound) {
@@ -138,7 +127,7 @@ func (p plan) warnOfTimeouts() {
 func (p plan) checkSwap() error {
 	for _, c := range p.candidates {
 		if gib := p.req.Guest.SwapMiB >> 10; gib >= c.Disk.SizeGiB && gib > 0 {
-			return InputErrorf("--swap is a file of %d GiB on a disk of %d GiB: add --disk-size +%[1]d, or ask for less", gib, c.Disk.SizeGiB)
+			return input.Mistakef("--swap is a file of %d GiB on a disk of %d GiB: add --disk-size +%[1]d, or ask for less", gib, c.Disk.SizeGiB)
 		}
 	}
 	return nil

@@ -7,9 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/pace"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -37,8 +40,8 @@ var (
 
 // poller watches all booting machines together, so that the number of calls does not grow with theirs.
 type poller struct {
-	fleet       inspector
-	github      evidence.RunnerReader
+	aws         *ec2.Client
+	github      *runner.Client
 	pace        pollPace
 	start       func()
 	close       func()
@@ -53,7 +56,7 @@ type subscription struct {
 	scope   runner.Scope
 	record  cloud.Record
 	region  string
-	log     *Log
+	log     *progress.Log
 	machine chan cloud.Machine
 	runner  chan runnerStatus
 	// bootFailed fires when the console shows that the guard has given up, while the machine still runs.
@@ -63,7 +66,7 @@ type subscription struct {
 	seenOnline atomic.Bool            // by GitHub or on the console, even if the attempt has stopped listening
 
 	mu      sync.Mutex
-	last    cloud.Machine // as the cloud last listed it
+	last    cloud.Machine // as EC2 last listed it
 	console string        // the last text that was not empty
 }
 
@@ -75,7 +78,7 @@ type runnerStatus struct {
 
 func (s runnerStatus) online() bool { return s.found && (s.Online() || s.Busy) }
 
-func newPoller(ctx context.Context, fleet inspector, github evidence.RunnerReader, every pollPace) *poller {
+func newPoller(ctx context.Context, aws *ec2.Client, github *runner.Client, every pollPace) *poller {
 	ctx, cancel := context.WithCancel(ctx)
 	var loops sync.WaitGroup
 	// Each poll returns how long after its own start the next is due.
@@ -87,7 +90,7 @@ func newPoller(ctx context.Context, fleet inspector, github evidence.RunnerReade
 			}
 		})
 	}
-	p := &poller{fleet: fleet, github: github, pace: every, runnerPages: map[runner.Scope]int{}, close: func() { cancel(); loops.Wait() }}
+	p := &poller{aws: aws, github: github, pace: every, runnerPages: map[runner.Scope]int{}, close: func() { cancel(); loops.Wait() }}
 	p.start = sync.OnceFunc(func() {
 		loop(every.runners, p.pollRunners)
 		loop(every.machines/2, p.pollMachines)
@@ -96,7 +99,7 @@ func newPoller(ctx context.Context, fleet inspector, github evidence.RunnerReade
 	return p
 }
 
-func (p *poller) follow(scope runner.Scope, m cloud.Machine, log *Log) *subscription {
+func (p *poller) follow(scope runner.Scope, m cloud.Machine, log *progress.Log) *subscription {
 	p.start()
 	sub := &subscription{
 		scope: scope, record: m.Record, region: m.Region, log: log,
@@ -142,7 +145,7 @@ func (p *poller) pollRunners(ctx context.Context) time.Duration {
 			calls += p.runnerPages[scope]
 			// A list that shifted between pages may have hidden some runners, which are then asked for by name.
 			subs = slices.DeleteFunc(subs, func(sub *subscription) bool {
-				r, found := First(list.Items, func(r runner.Runner) bool { return r.Name == sub.record.Runner })
+				r, found := lo.Find(list.Items, func(r runner.Runner) bool { return r.Name == sub.record.Runner })
 				settled := err != nil || found || list.Whole
 				if settled {
 					tell(sub, runnerStatus{r, found, err})
@@ -165,7 +168,7 @@ func (p *poller) pollMachines(ctx context.Context) time.Duration {
 		for _, sub := range subs {
 			sub.warnOnce(ctx, "EC2", err)
 			last, _ := sub.seen()
-			m, found := First(machines, func(m cloud.Machine) bool { return m.Runner == sub.record.Runner && (last.ID == "" || m.ID == last.ID) })
+			m, found := lo.Find(machines, func(m cloud.Machine) bool { return m.Runner == sub.record.Runner && (last.ID == "" || m.ID == last.ID) })
 			if !found && err == nil && last.ID != "" {
 				m, found = p.findEnded(ctx, last)
 			}
@@ -182,21 +185,22 @@ func (p *poller) pollMachines(ctx context.Context) time.Duration {
 
 // findEnded asks by id for a machine that has left the list. A terminated machine can lose its tags at once.
 func (p *poller) findEnded(ctx context.Context, m cloud.Machine) (cloud.Machine, bool) {
-	found, _ := p.fleet.Find(ctx, []string{m.Region}, []string{m.ID}) // the next poll asks again
-	if len(found) != 1 || !found[0].Gone() {
+	found, _ := p.aws.Reread(ctx, m) // the next poll asks again
+	latest, _ := found.ByID(m.ID)
+	if !latest.Gone() {
 		return m, false
 	}
-	m.State, m.StateReason, m.StateMessage = found[0].State, found[0].StateReason, found[0].StateMessage
+	m.State, m.StateReason, m.StateMessage = latest.State, latest.StateReason, latest.StateMessage
 	return m, true
 }
 
 // machinesOf lists the machines that are followed, and perhaps others.
 func (p *poller) machinesOf(ctx context.Context, scope runner.Scope, subs []*subscription) ([]cloud.Machine, error) {
 	var regions, ids []string
-	like := cloud.Record{Scope: scope.String(), Label: subs[0].record.Label}
+	query := cloud.Query{Scope: scope.String(), Label: subs[0].record.Label}
 	for _, sub := range subs {
-		if regions = append(regions, sub.region); sub.record.Label != like.Label {
-			like.Label = ""
+		if regions = append(regions, sub.region); sub.record.Label != query.Label {
+			query.Label = ""
 		}
 		if id := sub.id.Load(); id != nil {
 			ids = append(ids, *id)
@@ -204,9 +208,10 @@ func (p *poller) machinesOf(ctx context.Context, scope runner.Scope, subs []*sub
 	}
 	slices.Sort(regions)
 	if p.pace.askForEach && len(ids) == len(subs) {
-		return p.fleet.Find(ctx, slices.Compact(regions), ids)
+		query = cloud.Query{IDs: ids}
 	}
-	return p.fleet.Like(ctx, slices.Compact(regions), like)
+	found, err := p.aws.List(ctx, slices.Compact(regions), query)
+	return found.Machines, err
 }
 
 func (s *subscription) seen() (m cloud.Machine, console string) {
@@ -217,7 +222,7 @@ func (s *subscription) seen() (m cloud.Machine, console string) {
 
 // warnOnce reports only a service's first failure, since each has a request id of its own.
 func (s *subscription) warnOnce(ctx context.Context, service string, err error) {
-	if err != nil && ctx.Err() == nil && s.log.firstTime("trouble with "+service) {
+	if err != nil && ctx.Err() == nil && s.log.FirstTime("trouble with "+service) {
 		s.log.Warn("%v (still trying)", err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/console"
 	"github.com/runnerctl/runnerctl/internal/pace"
 )
@@ -45,9 +46,9 @@ func (p *poller) pollConsoles(ctx context.Context) time.Duration {
 
 // readConsole returns the last text that was not empty, even beside an error. "" means unknown.
 func (p *poller) readConsole(ctx context.Context, sub *subscription, m cloud.Machine) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*OptionalTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 2*ec2.OptionalTimeout)
 	defer cancel()
-	text, err := p.fleet.Console(ctx, m)
+	text, err := p.aws.Console(ctx, m)
 
 	sub.mu.Lock()
 	defer sub.mu.Unlock()

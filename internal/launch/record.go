@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/guest"
+	"github.com/runnerctl/runnerctl/internal/input"
 )
 
 const (
@@ -16,7 +18,7 @@ const (
 )
 
 // record is made anew for each attempt, so that time spent on refusals is not taken from the machine's life.
-func (p plan) record(c Candidate, reg *registration, now time.Time) cloud.Record {
+func (p plan) record(c ec2.Candidate, reg *registration, now time.Time) cloud.Record {
 	now = now.Truncate(time.Second)
 	r := cloud.Record{
 		Scope:       p.req.Scope.String(),
@@ -25,7 +27,7 @@ func (p plan) record(c Candidate, reg *registration, now time.Time) cloud.Record
 		Label:       p.label,
 		ManyJobs:    p.req.ManyJobs,
 		Shared:      p.req.Shared(),
-		Run:         p.req.Workflow.attemptURL(),
+		Run:         p.req.Workflow.attempt(),
 		StartJob:    p.startJob,
 		Retries:     p.req.Retries,
 		OnOOM:       p.req.OnOOM,
@@ -35,7 +37,7 @@ func (p plan) record(c Candidate, reg *registration, now time.Time) cloud.Record
 		BootTimeout: c.BootTimeout,
 		IdleTimeout: p.req.IdleTimeout,
 
-		FromPool:      p.req.FromPool,
+		FromPool:      p.req.Pool,
 		HoldOnFailure: p.req.Guest.HoldOnFailure,
 	}
 	if p.pool != nil {
@@ -49,7 +51,7 @@ func (p plan) record(c Candidate, reg *registration, now time.Time) cloud.Record
 }
 
 // userData uploads the machine's bundle, if that does not fit.
-func (p plan) userData(ctx context.Context, c Candidate, reg *registration, r cloud.Record) ([]byte, error) {
+func (p plan) userData(ctx context.Context, c ec2.Candidate, reg *registration, r cloud.Record) ([]byte, error) {
 	var (
 		upload    guest.Upload
 		uploadErr error
@@ -59,7 +61,7 @@ func (p plan) userData(ctx context.Context, c Candidate, reg *registration, r cl
 			ctx, cancel := context.WithTimeout(ctx, uploadTimeout)
 			defer cancel()
 			url, uploadErr = p.req.Bucket.ShareBundle(ctx, bundle, r.Created, r.BootTimeout)
-			p.req.Log.hide(url)
+			p.req.Log.Hide(url)
 			return url, uploadErr
 		}
 	}
@@ -68,7 +70,7 @@ func (p plan) userData(ctx context.Context, c Candidate, reg *registration, r cl
 	case err != nil && uploadErr != nil:
 		return nil, blameAccess(fmt.Errorf("the boot, with its options and --pre-runner-script, does not fit in the user data, and needs the bucket: %w", err))
 	case err != nil:
-		return nil, &InputError{err}
+		return nil, input.Mistake(err)
 	case data.UsageLeftOut != nil:
 		p.req.Log.Note("jobs get no usage figures, which do not fit: %v", data.UsageLeftOut)
 	}
@@ -77,7 +79,7 @@ func (p plan) userData(ctx context.Context, c Candidate, reg *registration, r cl
 
 // checkUserData renders the user data around placeholders for the registration and the bundle's address.
 func (p plan) checkUserData(now time.Time) (guest.UserData, error) {
-	c := Candidate{Kind: cloud.InstanceType{Arch: cloud.X86}, BootTimeout: cloud.DefaultBootTimeout}
+	c := ec2.Candidate{Kind: ec2.InstanceType{Arch: ec2.X86}, BootTimeout: cloud.DefaultBootTimeout}
 	if len(p.candidates) > 0 {
 		c = p.candidates[0]
 	}
@@ -88,34 +90,23 @@ func (p plan) checkUserData(now time.Time) (guest.UserData, error) {
 	reg := p.largestRegistration(c.Kind.Arch, now)
 	data, err := guest.Render(p.guestConfig(c, reg, p.record(c, reg, now)), upload)
 	if err != nil {
-		return data, &InputError{err}
+		return data, input.Mistake(err)
 	}
 	return data, nil
 }
 
-func (p plan) guestConfig(c Candidate, reg *registration, r cloud.Record) guest.Config {
-	g, download := p.req.Guest, reg.download
+func (p plan) guestConfig(c ec2.Candidate, reg *registration, r cloud.Record) guest.Config {
 	config := guest.Config{
-		RunnerName:      reg.name,
-		JITConfig:       reg.credential.jitConfig,
-		Download:        guest.Download{URL: download.URL, SHA256: download.SHA256, Version: download.Version, Token: download.Token},
-		Deadline:        r.Deadline,
-		Launched:        r.Created,
-		BootTimeout:     r.BootTimeout,
-		IdleTimeout:     r.IdleTimeout,
-		StopNotice:      g.StopNotice,
-		StallTimeout:    g.StallTimeout,
-		SwapMiB:         g.SwapMiB,
-		User:            g.User,
-		PreRunnerScript: g.PreRunnerScript,
-		Proxy:           g.Proxy,
-		NoProxy:         g.NoProxy,
-		Scratch:         g.Scratch,
-		Pull:            g.Pull,
-		NoUsage:         g.NoUsage,
-		HoldOnFailure:   g.HoldOnFailure,
+		Guest:       p.req.Guest,
+		RunnerName:  reg.name,
+		JITConfig:   reg.credential.jitConfig,
+		Download:    reg.download,
+		Deadline:    r.Deadline,
+		Launched:    r.Created,
+		BootTimeout: r.BootTimeout,
+		IdleTimeout: r.IdleTimeout,
 	}
-	if !g.SkipGPUCheck {
+	if !config.SkipGPUCheck {
 		config.GPUs = c.Kind.GPUs
 	}
 	if token := reg.credential.token; token != "" {

@@ -6,48 +6,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/report"
 )
 
-// A Refusal is a cloud's no to one candidate, and so to some others of its region.
-type Refusal struct {
-	Of        Candidate
-	Cause     string // the cloud's code and words, and the fix
-	Err       error  // nil for a machine that the cloud accepted and then ended
-	Remedy    Remedy
-	Throttled bool
-	// Covers reports whether another candidate of the region is ruled out too. Nil covers them all.
-	Covers func(Candidate) bool
-	// HeldBy, where a quota or a reservation is full, reports whether the machine counts against it.
-	HeldBy func(cloud.Machine) bool
-	// Refine, where set, makes further calls to improve the Cause and Remedy of a copy that is to be reported.
-	Refine func(context.Context, *Refusal)
-
-	at time.Time
-}
-
-// Remedy is what would make a refused launch pass.
-type Remedy int
-
-// The remedies.
-const (
-	ChangeAccount  Remedy = iota // the cloud has to verify it, or raise a limit
-	ChangeSettings               // or the policies; exits 2 where no placement has another remedy
-	TryLater
-)
-
-func (r *Refusal) Error() string { return r.Cause }
-
-func (r *Refusal) covers(c Candidate) bool {
-	return c.Region == r.Of.Region && (r.Covers == nil || r.Covers(c))
-}
-
 // refusedRound has a copy of each refusal that ruled a candidate out, in a round that gave no machine.
-type refusedRound []Refusal
+type refusedRound []ec2.Refusal
 
-func (u *unavailablePlacements) round(ctx context.Context, candidates []Candidate, began time.Time) (round refusedRound) {
-	var seen []*Refusal
+func (u *unavailablePlacements) round(ctx context.Context, candidates []ec2.Candidate, began time.Time) (round refusedRound) {
+	var seen []*ec2.Refusal
 	for _, c := range candidates {
 		if r := u.find(c, began); !slices.Contains(seen, r) {
 			if seen, round = append(seen, r), append(round, *r); r.Refine != nil {
@@ -60,7 +28,7 @@ func (u *unavailablePlacements) round(ctx context.Context, candidates []Candidat
 
 // mayPass reports whether waiting could help with any of the refusals.
 func (round refusedRound) mayPass() bool {
-	return slices.ContainsFunc(round, func(r Refusal) bool { return r.Remedy == TryLater })
+	return slices.ContainsFunc(round, func(r ec2.Refusal) bool { return r.Remedy == ec2.TryLater })
 }
 
 // noMachineError lists why each placement was refused. It wraps the first of AWS's errors.
@@ -74,9 +42,9 @@ func (e *noMachineError) Unwrap() error { return e.first }
 
 // failure is the launch's error. cutShort is why it waited less than it wanted to, if it did.
 func (round refusedRound) failure(waited time.Duration, cutShort string) error {
-	yoursToFix := !slices.ContainsFunc(round, func(r Refusal) bool { return r.Remedy != ChangeSettings })
+	yoursToFix := !slices.ContainsFunc(round, func(r ec2.Refusal) bool { return r.Remedy != ec2.ChangeSettings })
 	if yoursToFix && len(round) == 1 {
-		return &InputError{round[0].Err}
+		return input.Mistake(round[0].Err)
 	}
 	text := "EC2 refused every placement"
 	if waited > 0 {
@@ -85,7 +53,7 @@ func (round refusedRound) failure(waited time.Duration, cutShort string) error {
 	text += ":\n  " + strings.Join(round.causes(), "\n  ")
 	switch {
 	case yoursToFix:
-		return &InputError{&noMachineError{text, round[0].Err}}
+		return input.Mistake(&noMachineError{text, round[0].Err})
 	case cutShort != "":
 		text += "\nThe wait ended early, since " + cutShort
 	case round.mayPass():
@@ -98,7 +66,7 @@ func (round refusedRound) failure(waited time.Duration, cutShort string) error {
 func (round refusedRound) causes() []string {
 	var lines []string
 	for i, r := range round {
-		alike := func(other Refusal) bool { return r.Remedy == ChangeSettings && other.Cause == r.Cause }
+		alike := func(other ec2.Refusal) bool { return r.Remedy == ec2.ChangeSettings && other.Cause == r.Cause }
 		if slices.ContainsFunc(round[:i], alike) {
 			continue
 		}

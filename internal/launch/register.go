@@ -12,8 +12,10 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/scaleset"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -23,15 +25,9 @@ const (
 	registrationLife = 2 * time.Minute
 	// largestJIT is a little more than the largest configuration that people report.
 	largestJIT = 4608
+	// realJITSaves is the least room that a real configuration leaves, since part of it compresses.
+	realJITSaves = 350
 )
-
-type registry interface {
-	Download(ctx context.Context, scope runner.Scope, arch string) (runner.Download, error)
-	Register(context.Context, runner.Scope, runner.Registration) (runner.JIT, error)
-	RegistrationToken(context.Context, runner.Scope) (string, error)
-	RemoveNamed(ctx context.Context, scope runner.Scope, name string) error
-	ScaleSets(runner.Scope) *scaleset.Client
-}
 
 // credential is what lets a machine's runner connect.
 type credential struct {
@@ -40,68 +36,37 @@ type credential struct {
 	token     string
 }
 
-// A registrationForm is one of GitHub's ways to register a runner. It may be repeated for the same name.
-type registrationForm interface {
-	register(context.Context, runner.Scope, runner.Registration) (credential, error)
-	// remove succeeds where there is no such runner. The id is 0 where it is not known.
-	remove(ctx context.Context, scope runner.Scope, id int64, name string) error
+// register makes one of GitHub's three kinds of registration. It may be repeated for the same name.
+func (p plan) register(ctx context.Context, name string) (c credential, err error) {
+	switch scope := p.req.Scope; {
+	case p.pool != nil: // the scale set has the labels and the group
+		c.runnerID, c.jitConfig, err = p.github.ScaleSets(scope).Register(ctx, p.pool.ScaleSet, name)
+	case p.req.ManyJobs: // the machine registers itself
+		c.token, err = p.github.RegistrationToken(ctx, scope)
+	default:
+		c.runnerID, c.jitConfig, err = p.github.Register(ctx, scope, runner.Registration{Name: name, Labels: p.labels(name), GroupID: p.group.ID})
+	}
+	return c, err
 }
 
-func (p plan) registrationForm(github GitHub) registrationForm {
+// unregister succeeds where there is no such runner.
+func (p plan) unregister(ctx context.Context, reg *registration) error {
 	switch {
 	case p.pool != nil:
-		return inScaleSet{github, p.pool.ScaleSet}
-	case p.req.ManyJobs:
-		return byToken{justInTime{github}}
+		return p.github.ScaleSets(p.req.Scope).RemoveNamed(ctx, reg.name)
+	case reg.credential.runnerID == 0:
+		return p.github.RemoveNamed(ctx, p.req.Scope, reg.name)
 	}
-	return justInTime{github}
-}
-
-// justInTime registers a runner for one job, before its machine exists.
-type justInTime struct{ github GitHub }
-
-func (f justInTime) register(ctx context.Context, scope runner.Scope, r runner.Registration) (credential, error) {
-	jit, err := f.github.Register(ctx, scope, r)
-	return credential{runnerID: jit.RunnerID, jitConfig: jit.Config}, err
-}
-
-func (f justInTime) remove(ctx context.Context, scope runner.Scope, id int64, name string) error {
-	if id == 0 {
-		return f.github.RemoveNamed(ctx, scope, name)
-	}
-	if err := f.github.Remove(ctx, scope, id); !errors.Is(err, runner.ErrNotFound) {
+	if err := p.github.Remove(ctx, p.req.Scope, reg.credential.runnerID); !errors.Is(err, runner.ErrNotFound) {
 		return err
 	}
 	return nil
 }
 
-// inScaleSet registers a runner for one job of a pool. The scale set has the labels and the group.
-type inScaleSet struct {
-	github registry
-	setID  int64
-}
-
-func (f inScaleSet) register(ctx context.Context, scope runner.Scope, r runner.Registration) (credential, error) {
-	id, config, err := f.github.ScaleSets(scope).Register(ctx, f.setID, r.Name)
-	return credential{runnerID: id, jitConfig: config}, err
-}
-
-func (f inScaleSet) remove(ctx context.Context, scope runner.Scope, _ int64, name string) error {
-	return f.github.ScaleSets(scope).RemoveNamed(ctx, name)
-}
-
-// byToken lets the machine register itself, for many jobs.
-type byToken struct{ justInTime }
-
-func (f byToken) register(ctx context.Context, scope runner.Scope, _ runner.Registration) (credential, error) {
-	token, err := f.github.RegistrationToken(ctx, scope)
-	return credential{token: token}, err
-}
-
 // registration is a runner's identity, and what has been made under it.
 type registration struct {
 	name       string
-	arch       cloud.Arch
+	arch       ec2.Arch
 	made       time.Time
 	download   runner.Download
 	credential credential
@@ -116,35 +81,33 @@ type registration struct {
 
 func (r *registration) seenOnline() bool { return r.news != nil && r.news.seenOnline.Load() }
 
-// reusableFor is true after the cloud has clearly refused. Where a machine may exist, another registration is made.
-func (r *registration) reusableFor(c Candidate) bool {
+// reusableFor is true after EC2 has clearly refused. Where a machine may exist, another registration is made.
+func (r *registration) reusableFor(c ec2.Candidate) bool {
 	return r.machine.Region == "" && r.arch == c.Kind.Arch && time.Since(r.made) < registrationLife
 }
 
 // registrar registers the runners of one launch.
 type registrar struct {
-	plan   plan
-	github GitHub
-	pace   *rate.Limiter
-	now    func() time.Time
-	made   *syncList[*registration]
+	plan
+	pace *rate.Limiter
+	made *syncList[*registration]
 }
 
-func (r registrar) register(ctx context.Context, arch cloud.Arch) (*registration, error) {
+func (r registrar) newRegistration(ctx context.Context, arch ec2.Arch) (*registration, error) {
 	if err := r.pace.Wait(ctx); err != nil {
 		return nil, err
 	}
-	req, form := r.plan.req, r.plan.registrationForm(r.github)
-	reg := &registration{name: runner.NewName(r.now()), arch: arch, download: r.plan.downloads[arch]}
+	req := r.req
+	reg := &registration{name: runner.NewName(r.aws.Now()), arch: arch, download: r.downloads[arch]}
 	r.made.add(reg) // before the call, so that a rollback finds a registration whose reply was lost
 
 	err := waitOutOutage(ctx, req.Log, func() (err error) {
-		if r.plan.downloads[arch].Token != "" { // it is short-lived
+		if r.downloads[arch].Token != "" { // it is short-lived
 			if reg.download, err = r.github.Download(ctx, req.Scope, archLabel(arch)); err != nil {
 				return err
 			}
 		}
-		reg.credential, err = form.register(ctx, req.Scope, runner.Registration{Name: reg.name, Labels: r.plan.labels(reg.name), GroupID: r.plan.group.ID})
+		reg.credential, err = r.register(ctx, reg.name)
 		return err
 	})
 	if err != nil {
@@ -152,13 +115,13 @@ func (r registrar) register(ctx context.Context, arch cloud.Arch) (*registration
 		return nil, blameAccess(err)
 	}
 	reg.made = time.Now()
-	req.Log.hide(cmp.Or(reg.credential.token, reg.credential.jitConfig))
-	req.Log.hide(reg.download.Token)
+	req.Log.Hide(cmp.Or(reg.credential.token, reg.credential.jitConfig))
+	req.Log.Hide(reg.download.Token)
 	return reg, nil
 }
 
 // largestRegistration takes as much room in user data as a real registration can.
-func (p plan) largestRegistration(arch cloud.Arch, now time.Time) *registration {
+func (p plan) largestRegistration(arch ec2.Arch, now time.Time) *registration {
 	secret := noise(0, largestJIT)
 	reg := &registration{name: runner.NewName(now), download: p.downloads[arch], credential: credential{jitConfig: secret}}
 	if p.req.ManyJobs {
@@ -177,8 +140,8 @@ func noise(seed byte, length int) string {
 	return base64.StdEncoding.EncodeToString(random)
 }
 
-func archLabel(arch cloud.Arch) string {
-	if arch == cloud.ARM {
+func archLabel(arch ec2.Arch) string {
+	if arch == ec2.ARM {
 		return "arm64"
 	}
 	return "x64"
@@ -187,11 +150,5 @@ func archLabel(arch cloud.Arch) string {
 // labels leaves out self-hosted and the like. With them, any waiting job of the
 // scope could take the machine before its own job is queued.
 func (p plan) labels(runnerName string) []string {
-	var labels []string
-	for _, label := range slices.Concat([]string{p.label, runnerName}, p.req.ExtraLabels) {
-		if !slices.ContainsFunc(labels, func(other string) bool { return strings.EqualFold(other, label) }) {
-			labels = append(labels, label)
-		}
-	}
-	return labels
+	return lo.UniqBy(slices.Concat([]string{p.label, runnerName}, p.req.ExtraLabels), strings.ToLower)
 }

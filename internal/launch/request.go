@@ -7,41 +7,19 @@ import (
 	"strings"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
-// A Request is the settings of a launch that mean the same on any cloud. Every default
-// has been filled in. provision.StartOptions describes the fields that it shares.
+// A Request is a Spec that is Resolved, and who asks for it.
 type Request struct {
-	Scope     runner.Scope
-	ServerURL string
-	Workflow  Workflow
-	Regions   []string
-
-	Count       int
-	Label       string
-	ExtraLabels []string
-	RunnerGroup string
-	ManyJobs    bool
-	Guest       Guest
-	Bucket      Bucket // nil where there is none
-
-	// FromPool names the pool whose settings these are. MaxMachines then counts only the machines launched with it.
-	FromPool string
-
-	ReuseIdle   bool
-	MinTimeLeft time.Duration
-	Shape       string // machines of equal shape can stand in for each other
-
-	CapacityTimeout, MaxLifetime, IdleTimeout time.Duration
-	MaxMachines, Retries                      int
-	OnOOM                                     string
-
-	Scheduled   bool // the Creator gives each machine a schedule
-	AwaitCreate bool // a machine is ready only once Create has returned, even if its runner is online
-	Force       bool
-
-	Log     *Log
+	cloud.Spec
+	Workflow Workflow
+	Bucket   Bucket // nil where there is none
+	Log      *progress.Log
+	// Publish, where set, is given the result of a launch that has succeeded. If it
+	// fails, the launch is rolled back, since nobody would know of the machines.
 	Publish func(Result) error
 }
 
@@ -60,28 +38,16 @@ type Workflow struct {
 	Delegated  bool   // the job is all of a reusable workflow, whose caller gets its outputs
 }
 
-// Guest is what the machine does for its jobs. The fields are those of guest.Config.
-type Guest struct {
-	User            string
-	PreRunnerScript string
-	Proxy, NoProxy  string
-	SwapMiB         int
-	StopNotice      time.Duration
-	StallTimeout    time.Duration
-	SkipGPUCheck    bool // for an image whose jobs install the driver
-
-	Scratch       bool
-	Pull          string // container images, separated by commas
-	NoUsage       bool
-	HoldOnFailure time.Duration
-}
-
-func (w Workflow) attemptURL() string {
+func (w Workflow) attempt() runner.RunAttempt {
 	if w.Run.ID == 0 {
-		return ""
+		return runner.RunAttempt{}
 	}
-	return w.Run.URL(max(w.Attempt, 1))
+	return runner.RunAttempt{RunRef: w.Run, Attempt: max(w.Attempt, 1)}
 }
+
+// awaitsEngine reports whether a machine is ready only once the engine has returned, even if its runner is online.
+// An override may ask for things that Terraform does after the launch call.
+func (r Request) awaitsEngine() bool { return r.TerraformOverride != "" }
 
 // Shared reports whether the jobs of another run could ask for the machines.
 func (r Request) Shared() bool {

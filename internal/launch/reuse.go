@@ -25,35 +25,25 @@ const (
 	claimWithin, claimSettle = 3 * time.Second, 4 * time.Second
 )
 
-type claimer interface {
-	Claim(context.Context, []cloud.Machine, cloud.Claim) cloud.Failures
-	RestartIdleTimeout(context.Context, []cloud.Machine) cloud.Failures
-	ClearMark(context.Context, []cloud.Machine) cloud.Failures
-}
-
 // reuser takes idle machines in place of new ones. Any failure only means that a machine is launched.
-type reuser struct {
-	plan   plan
-	fleet  inspector
-	claims claimer
-	github evidence.GitHub
-}
+type reuser struct{ plan }
 
 func (r reuser) claimIdle(ctx context.Context) (reused []Started) {
-	req := r.plan.req
+	req := r.req
 	if !req.ReuseIdle {
 		return nil
 	}
-	machines, err := r.fleet.Like(ctx, req.Regions, cloud.Record{Scope: req.Scope.String(), Label: r.plan.label, Shape: req.Shape})
+	found, err := r.aws.List(ctx, req.Regions, cloud.Query{Scope: req.Scope.String(), Label: r.label, Shape: req.Shape})
 	req.Log.OptionalError(ctx, err)
+	machines := found.Machines
 	slices.SortStableFunc(machines, func(a, b cloud.Machine) int { return b.Deadline.Compare(a.Deadline) })
 	observer := evidence.NewObserver(r.github)
 	for idle := r.idle(ctx, observer, machines, r.isUnclaimed); len(idle) > 0 && len(reused) < req.Count; {
 		wanted := idle[:min(len(idle), req.Count-len(reused))]
 		idle = idle[len(wanted):]
 		for _, m := range r.idle(ctx, observer.Again(), r.claim(ctx, wanted), func(*evidence.Reading) bool { return true }) {
-			req.Log.Phase("reusing %s, which is idle and has %s left", m.ID, report.Span(m.Deadline.Sub(r.fleet.Now())))
-			reused = append(reused, Started{Machine: m, Reused: true, Price: price(ctx, r.fleet, req.Log, m)})
+			req.Log.Phase("reusing %s, which is idle and has %s left", m.ID, report.Span(m.Deadline.Sub(r.aws.Now())))
+			reused = append(reused, Started{Machine: m, Reused: true, Price: r.priceOf(ctx, m)})
 		}
 	}
 	return reused
@@ -61,11 +51,11 @@ func (r reuser) claimIdle(ctx context.Context) (reused []Started) {
 
 // idle returns the machines that fit the request, are online without a job, and pass the test.
 func (r reuser) idle(ctx context.Context, observer *evidence.Observer, machines []cloud.Machine, test func(*evidence.Reading) bool) (idle []cloud.Machine) {
-	readings := readingsOf(r.plan.req.Scope, slices.DeleteFunc(machines, func(m cloud.Machine) bool { return !r.fits(m) }))
+	readings := readingsOf(r.req.Scope, slices.DeleteFunc(machines, func(m cloud.Machine) bool { return !r.fits(m) }))
 	observer.ReadInFull(ctx, readings)
 	for _, reading := range readings {
-		r.plan.req.Log.OptionalError(ctx, reading.Unknown)
-		use := ending.InUse(reading, ending.Caller{}, r.fleet.Now())
+		r.req.Log.OptionalError(ctx, reading.Unknown)
+		use := ending.InUse(reading, ending.Caller{}, r.aws.Now())
 		if reading.Online() && !use.Has(ending.Working|ending.Busy|ending.Held|ending.Unknown) && test(reading) {
 			idle = append(idle, *reading.Machine)
 		}
@@ -74,28 +64,27 @@ func (r reuser) idle(ctx context.Context, observer *evidence.Observer, machines 
 }
 
 func (r reuser) fits(m cloud.Machine) bool {
-	run, _, _ := runner.ParseRunURL(m.Run)
 	return m.Managed() && m.Damage == nil && m.State == cloud.Running && m.Ended == "" &&
-		m.ManyJobs && (m.Shared || run == r.plan.req.Workflow.Run) &&
+		m.ManyJobs && (m.Shared || m.Run.RunRef == r.req.Workflow.Run) &&
 		m.MetadataTags && // or its guard would never learn of the claim
-		m.Drain.IsZero() && m.Deadline.Sub(r.fleet.Now()) >= r.plan.req.MinTimeLeft
+		m.Drain.IsZero() && m.Deadline.Sub(r.aws.Now()) >= r.req.MinTimeLeft
 }
 
 // isUnclaimed is false for a machine that another job is about to use, or that may end before a claim reaches it.
 func (r reuser) isUnclaimed(reading *evidence.Reading) bool {
-	m, last, now := reading.Machine, reading.Last, r.fleet.Now()
+	m, last, now := reading.Machine, reading.Last, r.aws.Now()
 	use := ending.InUse(reading, ending.Caller{}, now)
 	if reading.Claimer().ID == 0 { // nothing shows when such a claimer has given up, so it gets only the handover
 		use &^= ending.Claimed
 	}
-	idleSince := slices.MaxFunc([]time.Time{m.Created, m.Claimed}, time.Time.Compare)
+	idleSince := cloud.Later(m.Created, m.Claimed)
 	if last != nil && !last.Completed.Before(idleSince) {
 		idleSince = last.Completed
 	} else if now.Sub(idleSince) < handover {
 		return false
 	}
 	// A new claim would overwrite the retries that the last claimer's failed job may be owed.
-	owedRetry := last != nil && last.Conclusion != runner.Success && m.Claim.Retries > 0 && reading.Claimer() != r.plan.req.Workflow.Run
+	owedRetry := last != nil && last.Conclusion != runner.Success && m.Claim.Retries > 0 && reading.Claimer() != r.req.Workflow.Run
 	// Skip a machine near its idle timeout. One that is far past it must have had a job that was not seen.
 	aboutToEnd := now.Sub(idleSince.Add(m.IdleTimeout)).Abs() < min(claimLag, m.IdleTimeout/4)
 	return use == ending.Free && !owedRetry && !aboutToEnd
@@ -103,32 +92,32 @@ func (r reuser) isUnclaimed(reading *evidence.Reading) bool {
 
 // claim returns, freshly read, the machines on which this launch's claim stands.
 func (r reuser) claim(ctx context.Context, machines []cloud.Machine) []cloud.Machine {
-	req := r.plan.req
-	claim := cloud.Claim{Nonce: nonce(), Run: req.Workflow.attemptURL(), StartJob: r.plan.startJob, Retries: req.Retries, OnOOM: req.OnOOM}
+	req := r.req
+	claim := cloud.Claim{Nonce: nonce(), Run: req.Workflow.attempt(), StartJob: r.startJob, Retries: req.Retries, OnOOM: req.OnOOM}
 	claimed := r.writeClaim(ctx, machines, claim)
-	for _, err := range r.claims.ClearMark(ctx, claimed) {
+	for _, err := range r.aws.ClearMark(ctx, claimed) {
 		req.Log.OptionalError(ctx, err) // the reconciler counts from the later of mark and claim
 	}
 	if len(claimed) == 0 || pace.Pause(ctx, claimSettle) != nil {
 		return nil
 	}
-	fresh, err := r.fleet.Find(ctx, req.Regions, idsOf(claimed))
+	fresh, err := r.aws.Reread(ctx, claimed...)
 	req.Log.OptionalError(ctx, err)
-	return slices.DeleteFunc(fresh, func(m cloud.Machine) bool { return m.Claim.Nonce != claim.Nonce })
+	return slices.DeleteFunc(fresh.Machines, func(m cloud.Machine) bool { return m.Claim.Nonce != claim.Nonce })
 }
 
 func (r reuser) writeClaim(ctx context.Context, seen []cloud.Machine, claim cloud.Claim) []cloud.Machine {
-	log := r.plan.req.Log
+	log := r.req.Log
 	writing, cancel := context.WithTimeout(ctx, claimWithin)
 	defer cancel()
-	machines, err := r.fleet.Find(writing, r.plan.req.Regions, idsOf(seen))
+	fresh, err := r.aws.Reread(writing, seen...)
 	log.OptionalError(ctx, err)
-	machines = slices.DeleteFunc(machines, func(m cloud.Machine) bool {
+	machines := slices.DeleteFunc(fresh.Machines, func(m cloud.Machine) bool {
 		return !slices.ContainsFunc(seen, func(old cloud.Machine) bool {
 			return old.ID == m.ID && old.Claim == m.Claim && old.Claimed.Equal(m.Claimed)
 		})
 	})
-	failures := r.claims.Claim(writing, machines, claim)
+	failures := r.aws.Claim(writing, machines, claim)
 	return slices.DeleteFunc(machines, func(m cloud.Machine) bool {
 		log.OptionalError(ctx, failures[m.ID])
 		return failures[m.ID] != nil

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/evidence"
@@ -27,10 +29,8 @@ const (
 
 // rollback takes away what a launch has made. A reused machine is not among that.
 type rollback struct {
-	plan   plan
-	fleet  Fleet
-	github GitHub
-	made   *syncList[*registration]
+	plan
+	made *syncList[*registration]
 
 	ended, spared []string // by undoAll
 }
@@ -39,7 +39,7 @@ type rollback struct {
 func (r *rollback) undoAll(ctx, launch context.Context) error {
 	u := r.begin(launch, r.made.all())
 	if len(u.open) > 0 {
-		r.plan.req.Log.Phase("rolling back")
+		r.req.Log.Phase("rolling back")
 	}
 	u.run(ctx, lateTries)
 	r.ended, r.spared = append(r.ended, u.ended...), append(r.spared, u.spared...)
@@ -56,21 +56,21 @@ func (r *rollback) endStrays(ctx, launch context.Context) {
 	u := r.begin(launch, slices.DeleteFunc(r.made.all(), func(reg *registration) bool { return reg.delivered }))
 	u.run(ctx, 1)
 	if err := u.leftovers(); err != nil {
-		r.plan.req.Log.Warn("%v", err)
+		r.req.Log.Warn("%v", err)
 	}
 }
 
 func (r *rollback) begin(launch context.Context, all []*registration) *undo {
-	req := r.plan.req
+	req := r.req
 	step := func(ctx context.Context) (context.Context, context.CancelFunc) {
 		ctx, expire := context.WithTimeout(ctx, stepTimeout)
 		ctx, release := pace.Grace(ctx, launch, stepAfterSignal)
 		return ctx, func() { release(); expire() }
 	}
 	return &undo{
-		plan: r.plan, fleet: r.fleet, github: r.github, made: r.made,
+		plan: r.plan, made: r.made,
 		ender: &ending.Ender{
-			Cloud: r.fleet, GitHub: r.github, Observer: evidence.NewObserver(r.github), Step: step,
+			Cloud: r.aws, GitHub: r.github, Observer: evidence.NewObserver(r.github), Step: step,
 			Caller: ending.Caller{Run: req.Workflow.Run, RunnerName: req.Workflow.RunnerName},
 		},
 		open: slices.DeleteFunc(all, func(reg *registration) bool { return reg.cleanedUp }),
@@ -79,11 +79,9 @@ func (r *rollback) begin(launch context.Context, all []*registration) *undo {
 
 // undo is one try at taking away some registrations and their machines.
 type undo struct {
-	plan   plan
-	fleet  Fleet
-	github GitHub
-	ender  *ending.Ender
-	made   *syncList[*registration]
+	plan
+	ender *ending.Ender
+	made  *syncList[*registration]
 
 	open          []*registration
 	deregistered  []*registration
@@ -103,7 +101,7 @@ func (u *undo) run(ctx context.Context, tries int) {
 		}
 	}
 	u.removeSchedules(ctx)
-	if u.plan.req.ManyJobs { // such a machine can register itself until the moment it ends
+	if u.req.ManyJobs { // such a machine can register itself until the moment it ends
 		u.deregistered = nil
 	}
 	u.deregister(ctx) // GitHub has had time to recover, or to learn that a job is over
@@ -124,13 +122,13 @@ func (u *undo) find(ctx context.Context) (listed []string) {
 			regions = append(regions, reg.machine.Region)
 		}
 	}
-	machines, err := u.fleet.Like(ctx, regions, cloud.Record{Label: u.plan.label})
+	found, err := u.aws.List(ctx, regions, cloud.Query{Label: u.label})
 	for _, reg := range u.open {
 		reg.failure = err
 	}
-	for _, m := range machines {
-		reg, known := First(u.open, func(reg *registration) bool { return reg.name == m.Runner && cmp.Or(reg.machine.ID, m.ID) == m.ID })
-		if twin, ours := First(u.open, func(reg *registration) bool { return reg.name == m.Runner }); ours && !known {
+	for _, m := range found.Machines {
+		reg, known := lo.Find(u.open, func(reg *registration) bool { return reg.name == m.Runner && cmp.Or(reg.machine.ID, m.ID) == m.ID })
+		if twin, ours := lo.Find(u.open, func(reg *registration) bool { return reg.name == m.Runner }); ours && !known {
 			// A repeated call made a second machine, which its client token should have prevented.
 			reg = &registration{name: twin.name, credential: twin.credential, news: twin.news}
 			u.open = append(u.open, reg)
@@ -144,7 +142,7 @@ func (u *undo) find(ctx context.Context) (listed []string) {
 }
 
 func (u *undo) policy() ending.Policy {
-	req := u.plan.req
+	req := u.req
 	if req.Force {
 		return ending.Force
 	}
@@ -159,14 +157,14 @@ func (u *undo) retire(ctx context.Context, listed []string) {
 	running := slices.DeleteFunc(slices.Clone(u.open), func(reg *registration) bool { return !mayBeRunning(reg) })
 	readings, orders := make([]*evidence.Reading, len(running)), make([]ending.Order, len(running))
 	for i, reg := range running {
-		readings[i] = &evidence.Reading{Subject: evidence.Ours(&reg.machine, u.plan.req.Scope), At: evidence.WallClock()}
+		readings[i] = &evidence.Reading{Subject: evidence.Ours(&reg.machine, u.req.Scope), At: evidence.WallClock()}
 		orders[i] = ending.Order{Reading: readings[i], Reason: func() string { return ending.Rollback }}
 	}
-	if !u.plan.req.Force {
+	if !u.req.Force {
 		u.ender.ReadGitHub(ctx, readings)
 	}
 	for i, outcome := range u.ender.Retire(ctx, orders, u.policy()) {
-		reg, log := running[i], u.plan.req.Log
+		reg, log := running[i], u.req.Log
 		if outcome.Deregistered {
 			u.deregistered = append(u.deregistered, reg)
 		}
@@ -192,23 +190,21 @@ func (u *undo) deregister(ctx context.Context) {
 	defer done()
 	left := slices.DeleteFunc(slices.Clone(u.open), func(reg *registration) bool { return slices.Contains(u.deregistered, reg) })
 	errs := make([]error, len(left))
-	pace.Each(len(left), func(i int) {
-		errs[i] = u.plan.registrationForm(u.github).remove(ctx, u.plan.req.Scope, left[i].credential.runnerID, left[i].name)
-	})
+	pace.Each(len(left), func(i int) { errs[i] = u.unregister(ctx, left[i]) })
 	for i, reg := range left {
 		if errs[i] == nil {
 			u.deregistered = append(u.deregistered, reg)
 		} else if !mayBeRunning(reg) {
-			u.plan.req.Log.Note("runner %s is left for `runnerctl reconcile` to remove: %v", reg.name, errs[i])
+			u.req.Log.Note("runner %s is left for `runnerctl reconcile` to remove: %v", reg.name, errs[i])
 		}
 	}
 }
 
 func (u *undo) removeSchedules(ctx context.Context) {
 	pace.Each(len(u.open), func(i int) {
-		if m := u.open[i].machine; m.Gone() && u.plan.req.Scheduled {
+		if m := u.open[i].machine; m.Gone() && u.req.SchedulerRole != "" {
 			m.Schedule = m.Runner // its usual name, which may not have been recorded yet
-			u.plan.req.Log.OptionalError(ctx, u.fleet.RemoveSchedule(ctx, m))
+			u.req.Log.OptionalError(ctx, u.aws.RemoveSchedule(ctx, m))
 		}
 	})
 }
@@ -219,7 +215,7 @@ func (u *undo) leftovers() error {
 		switch {
 		case !mayBeRunning(reg):
 		case reg.machine.ID == "" && reg.failure == nil:
-			u.plan.req.Log.Note("a launch call had no clear answer, and EC2 lists no machine for it. If one appears it ends itself, "+
+			u.req.Log.Note("a launch call had no clear answer, and EC2 lists no machine for it. If one appears it ends itself, "+
 				"or `runnerctl stop --region %s --label %s` ends it", reg.machine.Region, reg.name)
 		default:
 			cause := strings.TrimSuffix(cmp.Or(reg.failure, errors.New("EC2 does not list it yet")).Error(), ".")

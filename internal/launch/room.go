@@ -9,32 +9,24 @@ import (
 	"strings"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/pace"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/awserr"
 	"github.com/runnerctl/runnerctl/internal/report"
 )
 
-type counter interface {
-	lister
-	// IsClosedRegion reports whether err means that the account may not use the region at all.
-	IsClosedRegion(err error) bool
-}
-
 // room keeps a scope within MaxMachines.
-type room struct {
-	plan  plan
-	fleet counter
-}
+type room struct{ plan }
 
 // check refuses machines that would take the scope past MaxMachines.
 func (r room) check(ctx context.Context, more int) error {
-	if r.plan.req.MaxMachines == 0 {
+	if r.req.MaxMachines == 0 {
 		return nil
 	}
 	fleet, err := r.live(ctx)
 	if err != nil {
 		return blameAccess(fmt.Errorf("--max-machines cannot be kept: %w", err))
 	}
-	if len(fleet)+more > r.plan.req.MaxMachines {
+	if len(fleet)+more > r.req.MaxMachines {
 		return r.tooMany(fmt.Sprintf("has %s, and %d more would be", report.Count(len(fleet), "machine"), more))
 	}
 	return nil
@@ -43,15 +35,15 @@ func (r room) check(ctx context.Context, more int) error {
 // checkRank settles the race between launches that all found room at the same
 // time, as those of a matrix do. Each sees the same order, and the last give way.
 func (r room) checkRank(ctx context.Context, id string) error {
-	if r.plan.req.MaxMachines == 0 {
+	if r.req.MaxMachines == 0 {
 		return nil
 	}
 	fleet, err := r.live(ctx)
-	r.plan.req.Log.OptionalError(ctx, err)
+	r.req.Log.OptionalError(ctx, err)
 	slices.SortFunc(fleet, func(a, b cloud.Machine) int {
 		return cmp.Or(a.Launched.Compare(b.Launched), strings.Compare(a.ID, b.ID))
 	})
-	if slices.IndexFunc(fleet, func(m cloud.Machine) bool { return m.ID == id }) >= r.plan.req.MaxMachines {
+	if slices.IndexFunc(fleet, func(m cloud.Machine) bool { return m.ID == id }) >= r.req.MaxMachines {
 		return r.tooMany("had other launches at the same moment, which put " + id)
 	}
 	return nil
@@ -62,27 +54,26 @@ type tooManyError struct{ error }
 
 func (r room) tooMany(how string) error {
 	advice := "wait for one to end with --capacity-timeout"
-	if r.plan.req.CapacityTimeout > 0 {
+	if r.req.CapacityTimeout > 0 {
 		advice = "wait longer with --capacity-timeout"
 	}
-	counted := r.plan.req.Scope.Name()
-	if pool := r.plan.req.FromPool; pool != "" {
+	counted := r.req.Scope.Name()
+	if pool := r.req.Pool; pool != "" {
 		counted = "pool " + pool
 	}
 	return tooManyError{fmt.Errorf("%s %s over --max-machines %d: %s, or raise the limit. `runnerctl list` shows them",
-		counted, how, r.plan.req.MaxMachines, advice)}
+		counted, how, r.req.MaxMachines, advice)}
 }
 
 // live lists the scope's machines that have not ended. A region that cannot be read
 // may have some, unless it is closed and no launch can have gone there.
 func (r room) live(ctx context.Context) ([]cloud.Machine, error) {
-	regions := r.plan.req.Regions
-	found, errs := make([][]cloud.Machine, len(regions)), make([]error, len(regions))
-	pace.Each(len(regions), func(i int) {
-		found[i], errs[i] = r.fleet.Like(ctx, regions[i:i+1], cloud.Record{Scope: r.plan.req.Scope.String(), FromPool: r.plan.req.FromPool})
-		if r.fleet.IsClosedRegion(errs[i]) && !slices.ContainsFunc(r.plan.candidates, func(c Candidate) bool { return c.Region == regions[i] }) {
-			errs[i] = nil
+	found, _ := r.aws.List(ctx, r.req.Regions, cloud.Query{Scope: r.req.Scope.String(), FromPool: r.req.Pool})
+	var errs []error
+	for _, region := range r.req.Regions {
+		if err := found.Unread[region]; !awserr.IsClosedRegion(err) || slices.ContainsFunc(r.candidates, func(c ec2.Candidate) bool { return c.Region == region }) {
+			errs = append(errs, err)
 		}
-	})
-	return slices.DeleteFunc(slices.Concat(found...), func(m cloud.Machine) bool { return m.Gone() }), errors.Join(errs...)
+	}
+	return found.Live(), errors.Join(errs...)
 }

@@ -7,7 +7,10 @@ import (
 	"strings"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/pace"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -16,32 +19,31 @@ import (
 // prices and the runner's version change.
 type Series struct {
 	launcher *Launcher
-	plan     plan
-	creator  Creator
-	refused  *unavailablePlacements
+	plan
+	refused *unavailablePlacements
 }
 
 // PoolLaunch is what differs between the launches of a Series.
 type PoolLaunch struct {
 	ScaleSet int64
 	Limit    int // for the machine's record; it is the pool that keeps it
-	Log      *Log
-	// Accepted is told of each machine that the cloud accepts, which is more than one if a machine has to be replaced.
+	Log      *progress.Log
+	// Accepted is told of each machine that EC2 accepts, which is more than one if a machine has to be replaced.
 	Accepted func(cloud.Machine)
 }
 
 // Prepare plans a request whose Label is the pool's name. It makes nothing.
-func (l *Launcher) Prepare(ctx context.Context, req Request, planner Planner, creator Creator) (*Series, error) {
-	req.FromPool, req.MaxMachines = "", 0
-	p, problems := l.plan(ctx, req, planner)
-	if err := errors.Join(append(problems, creator.Ready())...); err != nil {
+func (l *Launcher) Prepare(ctx context.Context, req Request, engine *ec2.Engine) (*Series, error) {
+	req.Pool, req.MaxMachines = "", 0
+	p, problems := l.plan(ctx, req, engine)
+	if err := errors.Join(append(problems, p.engine.Ready())...); err != nil {
 		return nil, err
 	}
-	return &Series{l, p, creator, new(unavailablePlacements)}, nil
+	return &Series{l, p, new(unavailablePlacements)}, nil
 }
 
 // Group is the runner group, and zero for a repository.
-func (s *Series) Group() runner.Group { return s.plan.group }
+func (s *Series) Group() runner.Group { return s.group }
 
 // ErrRunnerGone comes with a machine that is left running, since a short job may have used its runner up.
 var ErrRunnerGone = errors.New("its runner was removed from GitHub before it was seen online")
@@ -53,12 +55,12 @@ func (s *Series) Launch(ctx context.Context, pool PoolLaunch) (Started, error) {
 	defer release()
 	p := s.plan
 	p.pool, p.req.Log, p.candidates = &pool, pool.Log, s.launcher.unavailable.moveLast(p.candidates)
-	g := s.launcher.newGroup(p, s.creator)
+	g := s.launcher.newGroup(p)
 	loop := g.fallback
 	loop.refused = s.refused
 
 	machine, err := loop.provide(ctx)
-	if last := loop.registration; ctx.Err() != nil && last != nil && last.machine.ID != "" && !p.req.AwaitCreate {
+	if last := loop.registration; ctx.Err() != nil && last != nil && last.machine.ID != "" && !p.req.awaitsEngine() {
 		last.delivered = true
 	}
 	g.rollback.endStrays(cleanup, ctx)
@@ -68,7 +70,7 @@ func (s *Series) Launch(ctx context.Context, pool PoolLaunch) (Started, error) {
 	return machine, err
 }
 
-// A PoolRefusal means that the cloud refused every placement of a Series.
+// A PoolRefusal means that EC2 refused every placement of a Series.
 type PoolRefusal struct {
 	Quota bool // one of the refusals was for a quota or a reservation that is full
 	text  string
@@ -78,8 +80,8 @@ func (e *PoolRefusal) Error() string { return e.text }
 
 func (round refusedRound) poolFailure() error {
 	text := "EC2 refused every placement: " + strings.Join(round.causes(), "; ")
-	if !slices.ContainsFunc(round, func(r Refusal) bool { return r.Remedy != ChangeSettings }) {
-		return InputErrorf("%s", text)
+	if !slices.ContainsFunc(round, func(r ec2.Refusal) bool { return r.Remedy != ec2.ChangeSettings }) {
+		return input.Mistakef("%s", text)
 	}
-	return &PoolRefusal{Quota: slices.ContainsFunc(round, func(r Refusal) bool { return r.HeldBy != nil }), text: text}
+	return &PoolRefusal{Quota: slices.ContainsFunc(round, func(r ec2.Refusal) bool { return r.HeldBy != nil }), text: text}
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
 )
@@ -37,7 +38,7 @@ type reading struct {
 // Spending is a month's cost so far.
 type Spending struct {
 	Month     time.Time // its beginning
-	Cost      Amount
+	Cost      cloud.Total
 	BudgetUSD float64
 	Skipped   []Skipped
 }
@@ -67,11 +68,11 @@ func (b *Budget) Check(ctx context.Context) (Spending, error) {
 	defer cancel()
 	now := b.Now().UTC()
 	spent := Spending{Month: time.Date(now.Year(), now.Month(), 1, 0, 0, 0, 0, time.UTC), BudgetUSD: b.USD}
-	month := Range{spent.Month, spent.Month.AddDate(0, 1, 0)}
+	month := cloud.Between(spent.Month, spent.Month.AddDate(0, 1, 0))
 	var err error
-	spent.Skipped, err = b.Ledger.scan(ctx, Range{spent.Month, now}, quick, func(e *Entry) {
-		if hours := e.Billed(now).Within(month).Hours(); hours > 0 {
-			spent.Cost.add(e.Hourly, hours)
+	spent.Skipped, err = b.Ledger.scan(ctx, cloud.Between(spent.Month, now), quick, func(e *Entry) {
+		if part := e.Billed(now).Within(month); part.Hours() > 0 {
+			spent.Cost.Add(part.Cost(e.Hourly))
 		}
 	})
 	if err != nil {

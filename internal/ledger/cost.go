@@ -4,37 +4,22 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/ending"
-	"github.com/runnerctl/runnerctl/internal/times"
 )
 
-const (
-	// leakedAfter is how long after its job a machine has had every chance to end by itself or by `stop`.
-	leakedAfter = 3 * time.Minute
-	// minimumBilled is the least that EC2 bills a machine for.
-	minimumBilled = time.Minute
-)
+// leakedAfter is how long after its job a machine has had every chance to end by itself or by `stop`.
+const leakedAfter = 3 * time.Minute
 
 // Billed is when the machine cost money. An open entry counts up to now or its deadline, whichever comes first,
 // unless it was seen running later.
-func (e *Entry) Billed(now time.Time) Range {
-	until := times.Earliest(times.Latest(e.capped(now), e.Alive), now)
+func (e *Entry) Billed(now time.Time) cloud.Period {
+	until := cloud.Earlier(cloud.Later(e.capped(now), e.Alive), now)
 	if e.End != nil {
 		until = e.End.At
 	}
-	return Range{e.Launched, times.Latest(until, e.Launched.Add(minimumBilled))}
+	return cloud.Billed(e.Launched, until)
 }
-
-// Hours is the length of the range, and 0 if it is empty.
-func (r Range) Hours() float64 { return max(r.Until.Sub(r.Since), 0).Hours() }
-
-// Within returns the part of the range that lies in another.
-func (r Range) Within(other Range) Range {
-	return Range{times.Latest(r.Since, other.Since), times.Earliest(r.Until, other.Until)}
-}
-
-// Holds reports whether the moment is in the range.
-func (r Range) Holds(t time.Time) bool { return !t.Before(r.Since) && t.Before(r.Until) }
 
 // Waste is an amount for each way in which a machine is paid for and runs no job.
 type Waste struct {
@@ -52,8 +37,8 @@ func (w Waste) plus(more Waste, times float64) Waste {
 }
 
 // wastedHours counts, in a part of the billed time, the hours that are known to have had no job.
-func (e *Entry) wastedHours(part Range) (w Waste) {
-	hours := func(since, until time.Time) float64 { return Range{since, until}.Within(part).Hours() }
+func (e *Entry) wastedHours(part cloud.Period) (w Waste) {
+	hours := func(since, until time.Time) float64 { return cloud.Between(since, until).Within(part).Hours() }
 	free := e.bootEnd()
 	if w.Boot = hours(e.Launched, free); e.End == nil {
 		return w
@@ -62,13 +47,13 @@ func (e *Entry) wastedHours(part Range) (w Waste) {
 		if e.End.AllJobs {
 			w.Idle += hours(free, job.Started)
 		}
-		free = times.Latest(free, cmp.Or(job.Completed, part.Until))
+		free = cloud.Later(free, cmp.Or(job.Completed, part.Until))
 	}
 	if !e.End.AllJobs { // jobs that are not listed may have run until it last worked
-		free = times.Latest(free, cmp.Or(e.End.LastWorked, part.Until))
+		free = cloud.Later(free, cmp.Or(e.End.LastWorked, part.Until))
 	}
 	w.Held = hours(free, e.heldUntil())
-	if rest := hours(times.Latest(free, e.heldUntil()), part.Until); e.leaked() {
+	if rest := hours(cloud.Later(free, e.heldUntil()), part.Until); e.leaked() {
 		w.Leaked = rest
 	} else {
 		w.Idle += rest
@@ -81,7 +66,7 @@ func (e *Entry) bootEnd() time.Time {
 	limit := e.Launched.Add(e.BootTimeout.Duration())
 	switch {
 	case e.End != nil && len(e.End.Jobs) > 0 && (!e.Online.IsZero() || e.End.AllJobs):
-		return times.Earliest(cmp.Or(e.Online, limit), e.End.Jobs[0].Started)
+		return cloud.Earlier(cmp.Or(e.Online, limit), e.End.Jobs[0].Started)
 	case !e.Online.IsZero():
 		return e.Online
 	case e.End != nil && (e.End.AllJobs || e.End.Reason == ending.Rollback):
@@ -97,7 +82,7 @@ func (e *Entry) leaked() bool {
 		return true
 	case ending.Finished:
 		last, _ := e.lastJob()
-		return e.End.At.Sub(times.Latest(last.Completed, e.heldUntil())) > leakedAfter
+		return e.End.At.Sub(cloud.Later(last.Completed, e.heldUntil())) > leakedAfter
 	}
 	return e.End.Reason == "" && !e.Deadline.IsZero() && e.End.At.After(e.Deadline)
 }

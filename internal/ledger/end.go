@@ -8,7 +8,6 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/console"
 	"github.com/runnerctl/runnerctl/internal/ending"
-	"github.com/runnerctl/runnerctl/internal/times"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -68,7 +67,7 @@ func (e Entry) Ended(v Evidence, now time.Time) Entry {
 		end.Console, end.GPUPercent = consoleOf(v.Console, log), gpuPercent(log.Usage)
 	}
 	if e.Online.IsZero() && uptimes.Online > 0 {
-		e.Online = times.Earliest(e.Launched.Add(uptimes.Online), now).Truncate(time.Second)
+		e.Online = cloud.Earlier(e.Launched.Add(uptimes.Online), now).Truncate(time.Second)
 	}
 
 	// The time is worked out from all that is known, an earlier writer's jobs included.
@@ -76,9 +75,9 @@ func (e Entry) Ended(v Evidence, now time.Time) Entry {
 	e.End = mergeEnds(earlier, end)
 	end.At, end.From, end.Estimated = e.endTime(v, uptimes.PowerOff)
 	if end.From.certainty() < exact {
-		end.At = times.Earliest(times.Latest(end.At, e.Alive), e.End.Noticed)
+		end.At = cloud.Earlier(cloud.Later(end.At, e.Alive), e.End.Noticed)
 	}
-	end.At = times.Latest(end.At, e.Launched).UTC().Truncate(time.Second)
+	end.At = cloud.Later(end.At, e.Launched).UTC().Truncate(time.Second)
 	if earlier != nil && !earlier.Estimated && earlier.From == end.From {
 		end.Estimated = false
 	}
@@ -95,21 +94,21 @@ func (e *Entry) endTime(v Evidence, uptime time.Duration) (at time.Time, from Ti
 	case !v.Terminated.IsZero():
 		return v.Terminated, FromRunnerctl, false
 	case uptime > 0 && last.Conclusion == runner.Success: // a job can write to the console, but not end before GitHub says
-		return times.Latest(e.Launched.Add(uptime), last.Completed), FromConsole, false
+		return cloud.Later(e.Launched.Add(uptime), last.Completed), FromConsole, false
 	case uptime > 0:
-		return times.Latest(e.Launched.Add(uptime), last.Started), FromConsole, false
+		return cloud.Later(e.Launched.Add(uptime), last.Started), FromConsole, false
 	case worked && !e.ManyJobs && !last.Completed.IsZero():
 		// A job that did not succeed may have lost its machine long before GitHub gave up on it.
-		return e.capped(times.Latest(last.Completed, e.heldUntil())), FromJob, m == nil || last.Conclusion != runner.Success
+		return e.capped(cloud.Later(last.Completed, e.heldUntil())), FromJob, m == nil || last.Conclusion != runner.Success
 	case e.End.AllJobs && (!worked || !last.Completed.IsZero()):
 		idleFrom := cmp.Or(last.Completed, e.Online, e.Launched)
-		return e.capped(times.Latest(idleFrom.Add(e.IdleTimeout.Duration()), e.HoldUntil)), FromTimeouts, true
+		return e.capped(cloud.Later(idleFrom.Add(e.IdleTimeout.Duration()), e.HoldUntil)), FromTimeouts, true
 	}
 	return e.capped(e.End.Noticed), FromTimeouts, true
 }
 
 // capped returns the time or the deadline, whichever comes first.
-func (e *Entry) capped(t time.Time) time.Time { return times.Earliest(t, cmp.Or(e.Deadline, t)) }
+func (e *Entry) capped(t time.Time) time.Time { return cloud.Earlier(t, cmp.Or(e.Deadline, t)) }
 
 func (e *Entry) lastJob() (job Job, found bool) {
 	if e.End == nil || len(e.End.Jobs) == 0 {
@@ -121,7 +120,7 @@ func (e *Entry) lastJob() (job Job, found bool) {
 // heldUntil is the end of a person's hold or of a hold after a failure, or zero.
 func (e *Entry) heldUntil() time.Time {
 	if last, _ := e.lastJob(); e.HoldOnFailure > 0 && last.Conclusion == runner.Failure {
-		return times.Latest(e.HoldUntil, last.Completed.Add(e.HoldOnFailure.Duration()))
+		return cloud.Later(e.HoldUntil, last.Completed.Add(e.HoldOnFailure.Duration()))
 	}
 	return e.HoldUntil
 }

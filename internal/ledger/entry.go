@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
@@ -106,17 +105,17 @@ func FromMachine(m *cloud.Machine) Entry {
 	e := Entry{
 		Schema: Schema, ID: m.ID, Region: m.Region, Zone: m.Zone, Type: m.Type, Market: cmp.Or(m.Market, cloud.OnDemand),
 		Scope: m.Scope, Pool: cmp.Or(m.Pool, m.FromPool), Served: m.Pool != "", Runner: m.Runner, Label: m.Label,
-		Owner:    Owner{m.Run, m.StartJob, m.Retries, m.OnOOM},
+		Owner:    Owner{m.Run.String(), m.StartJob, m.Retries, m.OnOOM},
 		Launched: cmp.Or(m.Launched, m.Created).UTC(), Deadline: m.Deadline.UTC(), HoldUntil: m.HoldUntil.UTC(),
 		ManyJobs: m.ManyJobs, Shared: m.Shared,
 		BootTimeout: Seconds(m.BootTimeout.Seconds()), IdleTimeout: Seconds(m.IdleTimeout.Seconds()), HoldOnFailure: Seconds(m.HoldOnFailure.Seconds()),
 	}
-	if c := m.Claim; c.Run != "" {
-		e.Claim = &Owner{c.Run, c.StartJob, c.Retries, c.OnOOM}
+	if c := m.Claim; c.Run.ID != 0 {
+		e.Claim = &Owner{c.Run.String(), c.StartJob, c.Retries, c.OnOOM}
 	}
-	if run, _, ok := runner.ParseRunURL(m.Run); ok {
-		e.Repo = run.Repo.Name()
-	} else if scope := e.RunnerScope(); !scope.IsOrg() {
+	if m.Run.ID != 0 {
+		e.Repo = m.Run.Repo.Name()
+	} else if scope, _ := runner.ParseScope(m.Scope); !scope.IsOrg() {
 		e.Repo = scope.Name()
 	}
 	if m.State == cloud.Running && m.PublicIP == "" {
@@ -127,20 +126,13 @@ func FromMachine(m *cloud.Machine) Entry {
 	return e
 }
 
-// RunnerScope is where the machine's runner was registered.
-func (e *Entry) RunnerScope() runner.Scope {
-	host, name, _ := strings.Cut(e.Scope, "/")
-	owner, repo, _ := strings.Cut(name, "/")
-	return runner.NewScope(host, owner, repo)
-}
-
-// Machine returns the machine as EC2 would list it, had EC2 not forgotten it.
+// Machine returns what the entry knows of a machine that EC2 has forgotten.
 func (e *Entry) Machine() cloud.Machine {
 	m := cloud.Machine{
-		ID: e.ID, Region: e.Region, Zone: e.Zone, Type: e.Type, Market: e.Market, State: cloud.Terminated, Launched: e.Launched,
+		Format: cloud.Format, ID: e.ID, Region: e.Region, Zone: e.Zone, Type: e.Type, Market: e.Market, State: cloud.Terminated, Launched: e.Launched,
 		Record: cloud.Record{
 			Scope: e.Scope, Runner: e.Runner, Label: e.Label, ManyJobs: e.ManyJobs, Shared: e.Shared,
-			Run: e.Run, StartJob: e.StartJob, Retries: e.Retries, OnOOM: e.OnOOM,
+			Run: runner.ParseRunURL(e.Run), StartJob: e.StartJob, Retries: e.Retries, OnOOM: e.OnOOM,
 			Created: e.Launched, Deadline: e.Deadline, HoldUntil: e.HoldUntil,
 			BootTimeout: e.BootTimeout.Duration(), IdleTimeout: e.IdleTimeout.Duration(), HoldOnFailure: e.HoldOnFailure.Duration(),
 		},
@@ -151,15 +143,15 @@ func (e *Entry) Machine() cloud.Machine {
 		m.FromPool = e.Pool
 	}
 	if c := e.Claim; c != nil {
-		m.Claim = cloud.Claim{Run: c.Run, StartJob: c.StartJob, Retries: c.Retries, OnOOM: c.OnOOM}
+		m.Claim = cloud.Claim{Run: runner.ParseRunURL(c.Run), StartJob: c.StartJob, Retries: c.Retries, OnOOM: c.OnOOM}
 	}
 	if end := e.End; end != nil {
 		m.Ended, m.StateReason = end.Reason, end.StateReason
+		m.TagsLost = end.Reason == "" && end.StateReason == cloud.TerminatedByCall
 		if end.From.certainty() == exact {
 			m.Halted = end.At
 		}
 	}
-	m.Tags = m.LaunchTags()
 	return m
 }
 

@@ -33,7 +33,7 @@ func at(text string) time.Time {
 	return t
 }
 
-var year = ledger.Range{Since: at("01-01 00:00:00"), Until: at("12-31 00:00:00")}
+var year = cloud.Period{Since: at("01-01 00:00:00"), Until: at("12-31 00:00:00")}
 
 // book is a ledger in a simulated bucket. Each use opens it anew, as a new process would.
 type book struct {
@@ -67,7 +67,7 @@ func (b book) index() *ledger.Index {
 
 func (b book) rollUp(now time.Time) { b.must(b.index().RollUp(b.t.Context(), now)) }
 
-func (b book) sum(within ledger.Range, by ...ledger.Grouping) *ledger.Summary {
+func (b book) sum(within cloud.Period, by ...ledger.Grouping) *ledger.Summary {
 	s, err := b.open().Summarize(b.t.Context(), within, year.Until.Add(day), by...)
 	b.must(err)
 	return s
@@ -102,7 +102,7 @@ func TestEachMachineCountsOnceWhoeverWritesItAndWhicheverRollUpsSurvive(t *testi
 		minutes := func(most int) time.Duration {
 			return time.Duration(rapid.IntRange(1, most).Draw(rt, "minutes")) * time.Minute
 		}
-		within := ledger.Range{Since: at("11-01 00:00:00").Add(minutes(5000))}
+		within := cloud.Period{Since: at("11-01 00:00:00").Add(minutes(5000))}
 		within.Until = within.Since.Add(minutes(5000))
 		var writes []write
 		var want float64
@@ -181,7 +181,7 @@ func TestAnOpenEntryCountsUpToNowOrItsLatestDeadline(t *testing.T) {
 	b, e := newBook(t), machine("i-1", at("11-03 10:00:00"))
 	b.record(e.Launched, ledger.Launch, e)
 	costAt := func(now time.Time) float64 {
-		s, err := b.open().Summarize(t.Context(), ledger.Range{Since: year.Since, Until: now}, now)
+		s, err := b.open().Summarize(t.Context(), cloud.Period{Since: year.Since, Until: now}, now)
 		b.must(err)
 		near(t, "the estimated part", s.Total.EstimatedUSD, s.Total.Cost.USD)
 		return s.Total.Cost.USD

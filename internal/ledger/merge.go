@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/times"
 )
 
 // Merge joins two accounts of one machine. What cannot change, such as its price, comes from the one that was
@@ -22,7 +21,7 @@ func Merge(a, b Entry) Entry {
 	e.Workflow, e.Actor = cmp.Or(a.Workflow, b.Workflow), cmp.Or(a.Actor, b.Actor)
 	e.Requested, e.Launched, e.Online = cmp.Or(a.Requested, b.Requested), cmp.Or(a.Launched, b.Launched), cmp.Or(a.Online, b.Online)
 	e.Run, e.Claim, e.Deadline = cmp.Or(b.Run, a.Run), cmp.Or(b.Claim, a.Claim), cmp.Or(b.Deadline, a.Deadline)
-	e.Alive = times.Latest(a.Alive, b.Alive)
+	e.Alive = cloud.Later(a.Alive, b.Alive)
 	e.End = mergeEnds(a.End, b.End)
 	return e
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/awserr"
 )
 
@@ -38,15 +39,10 @@ func DiskHourly(d cloud.Disk) *float64 {
 	return nil
 }
 
-// Pricer looks up hourly prices. *cloud.Client is one.
-type Pricer interface {
-	Prices(context.Context, []cloud.Machine) (cloud.Prices, error)
-}
-
 // AddPrices fills in the prices that the entries lack. One that cannot be looked up stays unknown, for a later writer to add.
 // It reports whether a lookup failed for a cause that may pass.
-func AddPrices(ctx context.Context, aws Pricer, entries []Entry) (tryLater bool) {
-	var offers []cloud.Machine
+func AddPrices(ctx context.Context, aws *ec2.Client, entries []Entry) (tryLater bool) {
+	var offers []cloud.Offer
 	for i := range entries {
 		if e := &entries[i]; e.Hourly == nil {
 			offers = append(offers, e.offer(e.Market))
@@ -57,22 +53,16 @@ func AddPrices(ctx context.Context, aws Pricer, entries []Entry) (tryLater bool)
 	}
 	ctx, cancel := context.WithTimeout(ctx, priceTimeout)
 	defer cancel()
-	prices, err := aws.Prices(ctx, offers)
-	find := func(m cloud.Machine) *float64 {
-		if price, known := prices[m.Offer()]; known {
-			return &price
-		}
-		return nil
-	}
+	prices, err := aws.Prices(ctx, offers...)
 	for i := range entries {
 		e := &entries[i]
-		if e.Hourly = cmp.Or(e.Hourly, find(e.offer(e.Market))); e.Market == cloud.Spot {
-			e.OnDemand = cmp.Or(e.OnDemand, find(e.offer(cloud.OnDemand)))
+		if e.Hourly = cmp.Or(e.Hourly, prices.Of(e.offer(e.Market))); e.Market == cloud.Spot {
+			e.OnDemand = cmp.Or(e.OnDemand, prices.Of(e.offer(cloud.OnDemand)))
 		}
 	}
 	return awserr.IsTemporary(err)
 }
 
-func (e *Entry) offer(market cloud.Market) cloud.Machine {
-	return cloud.Machine{Region: e.Region, Zone: e.Zone, Type: e.Type, Market: market}
+func (e *Entry) offer(market cloud.Market) cloud.Offer {
+	return cloud.Offer{Region: e.Region, Zone: e.Zone, Type: e.Type, Market: market}
 }

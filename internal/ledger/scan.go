@@ -5,21 +5,19 @@ import (
 	"slices"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/input"
 )
 
 // readAhead is how many roll-ups are fetched and decoded at once, which bounds a reader's memory.
 const readAhead = 32
 
-// Range is a stretch of time that includes Since and not Until. A zero Since is the ledger's beginning.
-type Range struct{ Since, Until time.Time }
-
-// Scan visits once each machine that ran in the range, and some that did not. The visitor must not change the entry.
-func (l *Ledger) Scan(ctx context.Context, within Range, visit func(*Entry)) ([]Skipped, error) {
+// Scan visits once each machine that ran in the range, and some that did not. A zero Since is the ledger's beginning. The visitor must not change the entry.
+func (l *Ledger) Scan(ctx context.Context, within cloud.Period, visit func(*Entry)) ([]Skipped, error) {
 	return l.scan(ctx, within, thorough, visit)
 }
 
-func (l *Ledger) scan(ctx context.Context, within Range, d depth, visit func(*Entry)) ([]Skipped, error) {
+func (l *Ledger) scan(ctx context.Context, within cloud.Period, d depth, visit func(*Entry)) ([]Skipped, error) {
 	r := l.newReader(d)
 	r.visit = visit
 	days, err := l.rolledUpDays(ctx)
@@ -96,7 +94,7 @@ func (r *reader) readLog(ctx context.Context, through day) error {
 
 // Find returns the machines that match, oldest first, with their consoles' last lines.
 func (l *Ledger) Find(ctx context.Context, now time.Time, matches func(*Entry) bool) (found []Entry, skipped []Skipped, err error) {
-	skipped, err = l.Scan(ctx, Range{Until: now}, func(e *Entry) {
+	skipped, err = l.Scan(ctx, cloud.Period{Until: now}, func(e *Entry) {
 		if matches(e) {
 			found = append(found, *e)
 		}

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/runnerctl/runnerctl/cloud"
 )
 
 const (
@@ -45,7 +47,7 @@ func (g Grouping) keyOf(e *Entry) string {
 
 // Summary is what the machines cost in a range of time.
 type Summary struct {
-	Range
+	cloud.Period
 	Total    Totals
 	Wasteful []Wasteful // the machines that wasted most, worst first
 	Skipped  []Skipped
@@ -60,8 +62,8 @@ type Wasteful struct {
 }
 
 // Summarize reads the range. A machine that runs across its edge, or across midnight, is split.
-func (l *Ledger) Summarize(ctx context.Context, within Range, now time.Time, by ...Grouping) (*Summary, error) {
-	s := &Summary{Range: within, Total: Totals{Key: "total"}, groups: map[Grouping]map[string]*Totals{}}
+func (l *Ledger) Summarize(ctx context.Context, within cloud.Period, now time.Time, by ...Grouping) (*Summary, error) {
+	s := &Summary{Period: within, Total: Totals{Key: "total"}, groups: map[Grouping]map[string]*Totals{}}
 	for _, g := range by {
 		s.groups[g] = map[string]*Totals{}
 	}
@@ -83,18 +85,18 @@ func (s *Summary) add(e *Entry, now time.Time) {
 			continue
 		}
 		for midnight := part.Since.Truncate(wholeDay); midnight.Before(part.Until); midnight = midnight.Add(wholeDay) {
-			s.row(g, string(dayOf(midnight))).add(e, part.Within(Range{midnight, midnight.Add(wholeDay)}), billed)
+			s.row(g, string(dayOf(midnight))).add(e, part.Within(cloud.Between(midnight, midnight.Add(wholeDay))), billed)
 		}
 	}
 	s.rank(e, part, billed)
 }
 
 // counted is the range, with room for the minimum of a machine that was launched within the last minute.
-func (s *Summary) counted(now time.Time) Range {
+func (s *Summary) counted(now time.Time) cloud.Period {
 	if s.Until.Equal(now) {
-		return Range{s.Since, now.Add(minimumBilled)}
+		return cloud.Between(s.Since, cloud.Billed(now, now).Until)
 	}
-	return s.Range
+	return s.Period
 }
 
 func (s *Summary) row(g Grouping, key string) *Totals {
@@ -104,7 +106,7 @@ func (s *Summary) row(g Grouping, key string) *Totals {
 	return s.groups[g][key]
 }
 
-func (s *Summary) rank(e *Entry, part, billed Range) {
+func (s *Summary) rank(e *Entry, part, billed cloud.Period) {
 	if e.Hourly == nil {
 		return
 	}

@@ -26,7 +26,7 @@ func TestTimeIsBilledByTheSecondWithAMinimumAndSplitAtMidnight(t *testing.T) {
 	for i, want := range []float64{0.06, 0.599, 3.001} {
 		near(t, rows[i].Key, rows[i].Cost.USD, want)
 	}
-	near(t, "December", b.sum(ledger.Range{Since: at("12-01 00:00:00"), Until: year.Until}).Total.Cost.USD, 3.001)
+	near(t, "December", b.sum(cloud.Period{Since: at("12-01 00:00:00"), Until: year.Until}).Total.Cost.USD, 3.001)
 	if total := b.sum(year).Total; total.Machines != 2 || total.Estimated != 0 {
 		t.Errorf("the total is %+v", total)
 	}

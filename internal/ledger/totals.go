@@ -8,28 +8,14 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 )
 
-// Amount is a sum in US dollars, some of whose parts may be unknown.
-type Amount struct {
-	USD     float64 // of the known parts
-	Unknown int     // machines
-}
-
-func (a *Amount) add(hourly *float64, hours float64) {
-	if hourly == nil {
-		a.Unknown++
-	} else {
-		a.USD += *hourly * hours
-	}
-}
-
 // Totals sums up a group of machines, as far as they ran in a range.
 type Totals struct {
 	Key      string
 	Machines int
 	Hours    float64
 
-	Cost          Amount // of the instances alone
-	Disk, Address Amount
+	Cost          cloud.Total // of the instances alone
+	Disk, Address cloud.Total
 	Wasted        Waste // the known part of Cost
 	WasteUnknown  int   // machines whose jobs are not all known, and which may have wasted more
 
@@ -38,20 +24,20 @@ type Totals struct {
 	EstimatedUSD float64
 
 	Spot, Reclaimed int
-	SpotSaved       Amount
+	SpotSaved       cloud.Total
 
 	waits              []time.Duration
 	gpuHours, gpuShare float64
 }
 
 // add counts the part of a machine's life that falls to this group.
-func (t *Totals) add(e *Entry, part, billed Range) {
+func (t *Totals) add(e *Entry, part, billed cloud.Period) {
 	hours := part.Hours()
 	t.Machines++
 	t.Hours += hours
-	t.Cost.add(e.Hourly, hours)
-	t.Disk.add(e.Disk, hours)
-	t.Address.add(e.Address, hours)
+	t.Cost.Add(part.Cost(e.Hourly))
+	t.Disk.Add(part.Cost(e.Disk))
+	t.Address.Add(part.Cost(e.Address))
 	var hourly float64
 	if e.Hourly != nil {
 		hourly = *e.Hourly
@@ -70,19 +56,19 @@ func (t *Totals) add(e *Entry, part, billed Range) {
 		t.waits = append(t.waits, wait)
 	}
 	if e.Market == cloud.Spot {
-		t.addSpot(e, hours, part.Until.Equal(billed.Until))
+		t.addSpot(e, part, part.Until.Equal(billed.Until))
 	}
 	if job, worked := e.lastJob(); worked && e.End.GPUPercent != nil {
-		working := Range{job.Started, job.Completed}.Within(part).Hours()
+		working := cloud.Between(job.Started, job.Completed).Within(part).Hours()
 		t.gpuHours, t.gpuShare = t.gpuHours+working, t.gpuShare+working**e.End.GPUPercent
 	}
 }
 
-func (t *Totals) addSpot(e *Entry, hours float64, endsHere bool) {
+func (t *Totals) addSpot(e *Entry, part cloud.Period, endsHere bool) {
 	if t.Spot++; e.Hourly == nil || e.OnDemand == nil {
-		t.SpotSaved.Unknown++
+		t.SpotSaved.Add(nil)
 	} else {
-		t.SpotSaved.USD += (*e.OnDemand - *e.Hourly) * hours
+		t.SpotSaved.Add(part.Cost(new(*e.OnDemand - *e.Hourly)))
 	}
 	if endsHere && e.End != nil && (e.End.StateReason == cloud.SpotReclaim || e.End.Console.Log().SpotNotice) {
 		t.Reclaimed++

@@ -3,6 +3,7 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"time"
 )
@@ -59,4 +60,26 @@ func Errors(errs ...error) (all []error) {
 		}
 	}
 	return all
+}
+
+// Price writes an hourly price: "$0.526", or "3.711 CNY" in any currency but USD.
+func Price(amount float64, currency string) string {
+	if currency == "USD" {
+		return fmt.Sprintf("$%.4g", amount)
+	}
+	return fmt.Sprintf("%.4g %s", amount, currency)
+}
+
+// Rounded keeps four decimals of an amount, as JSON has it. Nil stays nil.
+func Rounded(usd *float64) *float64 {
+	if usd == nil {
+		return nil
+	}
+	return new(math.Round(*usd*1e4) / 1e4)
+}
+
+// FirstSentence leaves out an error's advice, which a report gives once for all machines.
+func FirstSentence(err error) string {
+	sentence, _, _ := strings.Cut(err.Error(), ". ")
+	return sentence
 }

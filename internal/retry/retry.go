@@ -1,116 +1,128 @@
-// Package retry decides whether a run is run again. It is a pure function of
-// the evidence; the table in docs/long-jobs.md lists its rules in the same order.
+// Package retry runs again the jobs that lost their machine, and rescues those that wait for one that is gone.
+// [Decide] is a pure function of the evidence.
 package retry
 
 import (
-	"fmt"
+	"context"
+	"maps"
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/internal/history"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
-// failFastWithin is how soon after a job's end a matrix has cancelled its other jobs.
-const failFastWithin = time.Minute
+// Kind tells why a run is in the report.
+type Kind string
 
-// Attempt is the evidence on the latest attempt of a run.
-type Attempt struct {
-	Run runner.Run
-	// Jobs ended on our machines, and did not succeed. There is at least one.
-	Jobs []Job
-	// Others are the rest of the attempt's jobs.
-	Others []runner.Job
+// The kinds of run.
+const (
+	Failed   Kind = "failed"   // a job failed on a machine with retries, or a ledger shows that it lost its machine
+	Stranded Kind = "stranded" // a job is queued for one of our labels, and nothing can take it
+)
+
+// Verdict says whether a run was run again, and why or why not.
+type Verdict struct {
+	Kind    Kind
+	Run     runner.RunRef
+	Attempt int
+	Job     string
+	Lost    bool // its machine's end cut the job off, or the job asked to be resumed
+	Rerun   bool // in a dry run: it would have been
+	Detail  string
+	Err     error
+
+	Due     time.Time // set while the answer waits for a console
+	ongoing bool      // the run has not finished
 }
 
-// Decision is whether to run an attempt again, and why.
-type Decision struct {
-	Rerun  bool
-	Lost   bool   // the job would earn a retry, were nothing against one
-	Job    string // the name of the job that Why is about
-	Ending string // what became of that job
-	Why    string // Ending, and what follows from it
-	Jobs
-	// Due is set while the answer waits for a console, and is when that should be readable.
-	Due time.Time
+// A Retrier looks after the runs of one pass.
+type Retrier struct {
+	*history.Pass
+	Writes *rate.Limiter // paces the calls that change something at GitHub
+	Rescue bool          // a stranded run is cancelled and run again
 }
 
-// Jobs says which jobs to run again, together with all that need them. The zero value is the whole run.
-type Jobs struct {
-	FromJob    int64
-	FailedOnly bool
-}
-
-// Decide retries an attempt in which a job was lost, unless somebody ended any
-// of its jobs on purpose: a re-run would bring that job back with the others.
-func Decide(a Attempt, now time.Time) Decision {
-	judged := make([]judgedJob, len(a.Jobs))
-	for i, job := range a.Jobs {
-		judged[i] = judgedJob{job, job.endingAt(now)}
-	}
-	withOutcome := func(o outcome) []judgedJob {
-		return slices.DeleteFunc(slices.Clone(judged), func(j judgedJob) bool { return j.outcome != o || o != onPurpose && j.Retries() == 0 })
-	}
-	stopped, lostJobs, unknown := withOutcome(onPurpose), withOutcome(lost), withOutcome(undecided)
-	switch {
-	case len(stopped) > 0:
-		return stopped[0].decision("")
-	case len(lostJobs) == 0 && len(unknown) > 0:
-		return unknown[0].decision("")
-	case len(lostJobs) == 0:
-		return judged[0].decision("")
-	}
-
-	first := lostJobs[0]
-	switch {
-	case a.Run.Attempt > first.Retries():
-		return first.decision("; it has had its " + report.Count(first.Retries(), "re-run"))
-	case a.Run.Status != runner.Completed:
-		return first.decision("; it will be run again once the run has finished")
-	case a.Run.Conclusion == runner.Cancelled && !a.cancelFollowsFrom(lostJobs):
-		return first.decision(", but the run was cancelled")
-	}
-	d := first.decision(fmt.Sprintf("; retry %d of %d", a.Run.Attempt, first.Retries()))
-	d.Rerun, d.FromJob = true, startJobOf(slices.Concat(lostJobs, unknown), a.Run.Attempt)
-	// A pool gives a job a new machine by itself. Any other failed job would wait for the label of a dead one.
-	d.FailedOnly = !slices.ContainsFunc(a.Jobs, func(j Job) bool { return j.Machine == nil || j.Machine.Pool == "" })
-	return d
-}
-
-type judgedJob struct {
-	Job
-	jobEnding
-}
-
-func (j judgedJob) decision(more string) Decision {
-	return Decision{Lost: j.outcome == lost, Job: j.Name, Ending: j.words, Why: j.words + more, Due: j.due}
-}
-
-// cancelFollowsFrom reports whether the jobs that a shutdown cut off explain why the run
-// shows as cancelled. Any job that was cancelled at another time shows a person's hand.
-func (a Attempt) cancelFollowsFrom(lostJobs []judgedJob) bool {
-	cutOff := slices.DeleteFunc(slices.Clone(lostJobs), func(j judgedJob) bool { return j.Conclusion != runner.Cancelled })
-	if len(cutOff) == 0 {
-		return false
-	}
-	unexplained := func(job runner.Job) bool {
-		return job.Conclusion == runner.Cancelled && !slices.ContainsFunc(cutOff, func(l judgedJob) bool {
-			after := interruptedAt(job).Sub(l.Completed)
-			return l.ID == job.ID || after >= 0 && after <= failFastWithin
-		})
-	}
-	return !slices.ContainsFunc(a.Others, unexplained) && !slices.ContainsFunc(a.Jobs, func(j Job) bool { return unexplained(j.Job) })
-}
-
-// startJobOf returns the job that launched all these jobs' machines in this
-// attempt, or 0 for the whole run. Re-running only the failed jobs would leave
-// them waiting for the label of a dead machine.
-func startJobOf(jobs []judgedJob, attempt int) int64 {
-	id := jobs[0].Machine.StartJob
-	for _, j := range jobs {
-		if _, launchedIn, _ := runner.ParseRunURL(j.Machine.Run); j.Machine.StartJob != id || launchedIn != attempt {
-			return 0
+// RetryLostJobs runs again the jobs that lost their machine or asked to be
+// resumed. GitHub's attempt number is the only counter, so there is none to lose.
+// decided tells, by id, whether no later pass needs the machine.
+func (r Retrier) RetryLostJobs(ctx context.Context) (verdicts []Verdict, decided map[string]bool) {
+	decided = map[string]bool{}
+	byRun := r.troubledRuns()
+	for _, ref := range slices.SortedFunc(maps.Keys(byRun), runner.RunRef.Compare) {
+		if !slices.ContainsFunc(byRun[ref], func(s evidence.Subject) bool { return s.Machine.Retries > 0 }) {
+			continue
+		}
+		v, worthTelling := r.retry(ctx, ref, byRun[ref])
+		for _, s := range byRun[ref] {
+			if soFar, judged := decided[s.Machine.ID]; soFar || !judged {
+				decided[s.Machine.ID] = v.Err == nil && v.Due.IsZero() && !v.ongoing
+			}
+		}
+		r.Problem(v.Err)
+		if worthTelling {
+			verdicts = append(verdicts, v)
 		}
 	}
-	return id
+	r.noteLapsedRetries(ctx)
+	return verdicts, decided
+}
+
+// troubledRuns groups our machines, live or not, by the runs that launched or claimed them.
+// It leaves out runs whose machines all work or wait their turn, which keeps a large fleet cheap.
+func (r Retrier) troubledRuns() map[runner.RunRef][]evidence.Subject {
+	skipped := map[string]bool{}
+	for _, m := range r.Judged {
+		skipped[m.Machine.ID] = m.Untroubled
+	}
+	byRun := map[runner.RunRef][]evidence.Subject{}
+	for i := range r.Listed {
+		if scope, ours := r.ScopeOf(&r.Listed[i]); ours {
+			s := evidence.Ours(&r.Listed[i], scope)
+			for _, run := range slices.Compact([]runner.RunRef{s.Run, s.Owner()}) {
+				byRun[run] = append(byRun[run], evidence.Ours(asSeenBy(run, s.Machine), scope))
+			}
+		}
+	}
+	maps.DeleteFunc(byRun, func(ref runner.RunRef, subjects []evidence.Subject) bool {
+		return ref == runner.RunRef{} || !slices.ContainsFunc(subjects, func(s evidence.Subject) bool { return !skipped[s.Machine.ID] })
+	})
+	return byRun
+}
+
+// asSeenBy gives a machine that the run has claimed the claim's settings, as if the run had launched it.
+func asSeenBy(run runner.RunRef, m *cloud.Machine) *cloud.Machine {
+	if m.Claim.Run.ID == 0 || m.Claim.Run.RunRef != run {
+		return m
+	}
+	claimed := *m
+	claimed.Run, claimed.StartJob, claimed.Retries, claimed.OnOOM = m.Claim.Run, m.Claim.StartJob, m.Claim.Retries, m.Claim.OnOOM
+	return &claimed
+}
+
+func (r Retrier) retry(ctx context.Context, ref runner.RunRef, subjects []evidence.Subject) (v Verdict, worthTelling bool) {
+	v = Verdict{Kind: Failed, Run: ref}
+	attempt, err := r.readAttempt(ctx, ref, subjects)
+	if v.Err = err; len(attempt.Jobs) == 0 {
+		return v, false
+	}
+	v.Attempt, v.Job, v.ongoing = attempt.Run.Attempt, attempt.Jobs[0].Name, attempt.Run.Status != runner.Completed
+	if v.Err != nil {
+		v.Detail = report.FirstSentence(v.Err)
+		return v, true
+	}
+	d := Decide(attempt, r.Now())
+	v.Job, v.Lost, v.Detail, v.Due = d.Job, d.Lost, d.Why, d.Due
+	if !d.Rerun {
+		return v, true
+	}
+	if newer := r.rerun(ctx, &v, attempt.Run, d.Jobs); newer != nil {
+		v.Detail = d.Ending + "; not run again, since " + newer.String()
+	}
+	return v, true
 }

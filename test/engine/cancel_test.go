@@ -56,7 +56,7 @@ func TestCancellingEndsEveryProcessBeforeTheLaunchCallCanGoOut(t *testing.T) {
 	// The provider reads the image just before it launches.
 	aws.Inject(lab.Fault{Action: "DescribeImages", Times: 1, Hold: never})
 	ctx, cancel := context.WithCancel(t.Context())
-	launch := launchInBackground(ctx, engine, plainSpec())
+	launch := launchInBackground(ctx, engine, plainOrder())
 	aws.Await("DescribeImages", 1)
 	cancelled := time.Now()
 	cancel()
@@ -81,11 +81,11 @@ func TestCancellingOneLaunchSparesItsMachineAndTheOtherLaunches(t *testing.T) {
 	engine := open(t, terraform.Options{})
 	release := make(chan struct{})
 	aws.Inject(lab.Fault{Action: "RunInstances", Times: 1, Hold: release, Refuse: noCapacity})
-	other := launchInBackground(t.Context(), engine, plainSpec())
+	other := launchInBackground(t.Context(), engine, plainOrder())
 	aws.Await("RunInstances", 1)
 
 	ctx, cancel := context.WithCancel(t.Context())
-	launch := launchInBackground(ctx, engine, plainSpec())
+	launch := launchInBackground(ctx, engine, plainOrder())
 	for aws.Await("RunInstances", 2); len(aws.Instances(lab.Region)) == 0; {
 		time.Sleep(10 * time.Millisecond)
 	}
@@ -100,7 +100,7 @@ func TestCancellingOneLaunchSparesItsMachineAndTheOtherLaunches(t *testing.T) {
 		t.Error("the machine was terminated")
 	}
 	aws.Inject(lab.Fault{Action: "RunInstances", Refuse: noCapacity})
-	refusedLaunch(t, aws, engine, plainSpec())
+	refusedLaunch(t, aws, engine, plainOrder())
 }
 
 func TestSecretsStayInPrivateFilesUntilClose(t *testing.T) {
@@ -112,7 +112,7 @@ func TestSecretsStayInPrivateFilesUntilClose(t *testing.T) {
 	temp := os.Getenv("RUNNER_TEMP")
 	engine := open(t, terraform.Options{})
 	aws.Inject(lab.Fault{Action: "RunInstances", Hold: never})
-	launch := launchInBackground(t.Context(), engine, plainSpec())
+	launch := launchInBackground(t.Context(), engine, plainOrder())
 	aws.Await("RunInstances", 1)
 
 	running := processesIn(temp)
@@ -145,7 +145,7 @@ func TestSecretsStayInPrivateFilesUntilClose(t *testing.T) {
 	if left, _ := os.ReadDir(temp); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
-	if _, err := engine.Launch(t.Context(), plainSpec()); err == nil || !strings.Contains(err.Error(), "closed") {
+	if _, err := engine.Launch(t.Context(), plainOrder()); err == nil || !strings.Contains(err.Error(), "closed") {
 		t.Errorf("a launch after Close got %v", err)
 	}
 }
@@ -158,7 +158,7 @@ func TestMain(m *testing.M) {
 	}
 	engine, err := terraform.Open(context.Background(), terraform.Options{})
 	if err == nil {
-		_, err = engine.Launch(context.Background(), plainSpec())
+		_, err = engine.Launch(context.Background(), plainOrder())
 	}
 	panic(err)
 }

@@ -26,23 +26,23 @@ func TestEveryEngineAsksEC2ForTheSameMachine(t *testing.T) {
 	subnet := *aws.Subnets(lab.Region)[0].SubnetId
 	yes, no := true, false
 
-	cases := map[string]func(*cloud.Spec){
-		"on demand":         func(*cloud.Spec) {},
-		"spot":              func(s *cloud.Spec) { s.Market = cloud.Spot },
-		"another region":    func(s *cloud.Spec) { s.Region = "eu-west-1" },
-		"the least":         func(s *cloud.Spec) { s.Market, s.MetadataTags, s.Disk = "", false, cloud.Disk{Device: "/dev/sda1"} },
-		"a subnet, a group": func(s *cloud.Spec) { s.Subnet, s.SecurityGroups = subnet, []string{"sg-0a"} },
-		"no public address": func(s *cloud.Spec) { s.Subnet, s.PublicIP = subnet, &no },
-		"a capacity block":  func(s *cloud.Spec) { s.Market, s.CapacityReservation = cloud.CapacityBlock, "cr-0a" },
-		"every option": func(s *cloud.Spec) {
-			s.Subnet, s.SecurityGroups, s.PublicIP = subnet, []string{"sg-0b", "sg-0a"}, &yes
-			s.InstanceProfile, s.KeyName = "arn:aws:iam::123456789012:instance-profile/ci/trainer", "my key"
-			s.CapacityReservation = "cr-0a"
+	cases := map[string]func(*cloud.Order){
+		"on demand":         func(*cloud.Order) {},
+		"spot":              func(s *cloud.Order) { s.Market = cloud.Spot },
+		"another region":    func(s *cloud.Order) { s.Region = "eu-west-1" },
+		"the least":         func(s *cloud.Order) { s.Market, s.Disk = "", cloud.Disk{Device: "/dev/sda1"} },
+		"a subnet, a group": func(s *cloud.Order) { s.Subnet, s.SecurityGroups = subnet, []string{"sg-0a"} },
+		"no public address": func(s *cloud.Order) { s.Subnet, s.Spec.PublicIP = subnet, &no },
+		"a capacity block":  func(s *cloud.Order) { s.Market, s.Reservation = cloud.CapacityBlock, "cr-0a" },
+		"every option": func(s *cloud.Order) {
+			s.Subnet, s.SecurityGroups, s.Spec.PublicIP = subnet, []string{"sg-0b", "sg-0a"}, &yes
+			s.Spec.InstanceProfile, s.Spec.KeyName = "arn:aws:iam::123456789012:instance-profile/ci/trainer", "my key"
+			s.Reservation = "cr-0a"
 			s.Disk = cloud.Disk{Device: "/dev/sda1", SizeGiB: 500, Type: "gp3", ThroughputMiBps: 1000, IOPS: 4000}
 			s.OtherDevices = []string{"/dev/sdc", "/dev/sdb"}
 		},
-		"text that looks like code": func(s *cloud.Spec) {
-			s.KeyName = `${var.user_data}`
+		"text that looks like code": func(s *cloud.Order) {
+			s.Spec.KeyName = `${var.user_data}`
 			s.Tags = append(s.Tags, []cloud.Tag{
 				{Key: "template", Value: `${file("/etc/hostname")} %{ if true }x%{ endif } $${x}`},
 				{Key: "quotes", Value: "\" }\nresource \"x\" \"y\" {\\n $(id) `id` <&>"},
@@ -57,7 +57,7 @@ func TestEveryEngineAsksEC2ForTheSameMachine(t *testing.T) {
 		engine := open(t, terraform.Options{Binary: tool})
 		for name, change := range cases {
 			t.Run(tool+"/"+name, func(t *testing.T) {
-				spec := plainSpec()
+				spec := plainOrder()
 				change(&spec)
 				want, got := refusedLaunch(t, aws, client, spec), refusedLaunch(t, aws, engine, spec)
 				if diff := cmp.Diff(meaning(want.Params), meaning(got.Params)); diff != "" {

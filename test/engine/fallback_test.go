@@ -3,11 +3,11 @@
 package engine
 
 import (
-	"errors"
 	"strings"
 	"testing"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
 	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
@@ -17,13 +17,16 @@ import (
 
 // withEachEngine runs whole launches against the sandbox, which unlike moto denies as IAM does.
 func withEachEngine(t *testing.T, test func(*testing.T, *sandbox.World, provision.StartOptions)) {
-	for _, engine := range []provision.Engine{provision.EC2, provision.Terraform} {
+	for _, engine := range []cloud.Engine{cloud.EC2, cloud.Terraform} {
 		t.Run(string(engine), func(t *testing.T) {
 			w := sandboxtest.Listen(t, sandbox.Options{Boot: sandbox.BootAfter(0)})
 			lab.Setenv(t, append(lab.Env(t), w.Env()...))
 			clients := sandboxtest.Connect(t, w)
 			test(t, w, provision.StartOptions{
-				GitHub: clients.GitHub, Cloud: clients.Cloud, Scope: connect.Repo, Regions: []string{connect.Region}, Engine: engine,
+				GitHub: clients.GitHub, Cloud: clients.Cloud,
+				Spec: cloud.Spec{
+					Scope: connect.Repo, Regions: []string{connect.Region}, Engine: engine,
+				},
 			})
 		})
 	}
@@ -50,7 +53,7 @@ func TestEachEngineFallsBackPastFaultsAndDenialsAndTagsWhatItGets(t *testing.T) 
 
 func TestEachEngineTriesOnDemandWhereSpotMayNotUseTheImagesKey(t *testing.T) {
 	withEachEngine(t, func(t *testing.T, w *sandbox.World, opts provision.StartOptions) {
-		opts.Market = provision.SpotFirst
+		opts.Market = cloud.SpotFirst
 		w.Refuse(sandbox.Refusal{Market: sandbox.Spot, WhilePending: true, Code: "Client.InternalError"})
 		result, err := provision.Start(t.Context(), opts)
 		if err != nil || len(result.Attempts) != 2 || result.Machines[0].Market != cloud.OnDemand {
@@ -61,10 +64,10 @@ func TestEachEngineTriesOnDemandWhereSpotMayNotUseTheImagesKey(t *testing.T) {
 
 func TestEachEngineRepeatsWhatAWSDeniedAndFailsAtOnce(t *testing.T) {
 	withEachEngine(t, func(t *testing.T, w *sandbox.World, opts provision.StartOptions) {
-		opts.Market, opts.InstanceProfile = provision.SpotFirst, "trainer"
+		opts.Market, opts.InstanceProfile = cloud.SpotFirst, "trainer"
 		w.DenyLaunch(sandbox.Denial{By: sandbox.PermissionsBoundary, Action: "iam:PassRole", Resource: "role"})
 		result, err := provision.Start(t.Context(), opts)
-		_, callersToFix := errors.AsType[*provision.InputError](err)
+		callersToFix := input.IsMistake(err)
 		if !callersToFix || len(result.Attempts) != 1 || !strings.Contains(err.Error(), "boundary changed to permit iam:PassRole") {
 			t.Errorf("got %v after %d attempts", err, len(result.Attempts))
 		}

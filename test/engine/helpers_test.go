@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/awserr"
 	"github.com/runnerctl/runnerctl/terraform"
 	"github.com/runnerctl/runnerctl/test/lab"
 )
@@ -23,19 +25,22 @@ var (
 )
 
 type launcher interface {
-	Launch(context.Context, cloud.Spec) (string, error)
+	Launch(context.Context, cloud.Order) (string, error)
 }
 
-func plainSpec() cloud.Spec {
-	return cloud.Spec{
-		Region:       lab.Region,
-		Image:        lab.Image,
-		InstanceType: "g4dn.xlarge",
-		Market:       cloud.OnDemand,
-		Disk:         cloud.Disk{Device: "/dev/sda1", SizeGiB: 100, Type: "gp3"},
-		MetadataTags: true,
-		UserData:     userData,
-		Tags:         []cloud.Tag{{Key: "runnerctl:schema", Value: "1"}, {Key: "Name", Value: "gpu"}},
+func plainOrder() cloud.Order {
+	return cloud.Order{
+		UserData: userData,
+		Tags:     []cloud.Tag{{Key: "runnerctl:schema", Value: "1"}, {Key: "Name", Value: "gpu"}},
+		Placement: cloud.Placement{
+			Image: lab.Image,
+			Disk:  cloud.Disk{Device: "/dev/sda1", SizeGiB: 100, Type: "gp3"},
+			Offer: cloud.Offer{
+				Region: lab.Region,
+				Type:   "g4dn.xlarge",
+				Market: cloud.OnDemand,
+			},
+		},
 	}
 }
 
@@ -61,9 +66,9 @@ func open(t testing.TB, opts terraform.Options) *terraform.Engine {
 	return engine
 }
 
-func direct(t testing.TB) *cloud.Client {
+func direct(t testing.TB) *ec2.Client {
 	t.Helper()
-	client, err := cloud.New(t.Context(), cloud.Options{})
+	client, err := ec2.New(t.Context(), ec2.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -84,7 +89,7 @@ type result struct {
 	err error
 }
 
-func launchInBackground(ctx context.Context, engine launcher, spec cloud.Spec) <-chan result {
+func launchInBackground(ctx context.Context, engine launcher, spec cloud.Order) <-chan result {
 	done := make(chan result, 1)
 	go func() {
 		id, err := engine.Launch(ctx, spec)
@@ -95,10 +100,10 @@ func launchInBackground(ctx context.Context, engine launcher, spec cloud.Spec) <
 
 // refusedLaunch returns the launch call that the engine makes, in an account
 // that refuses them all. That skips the provider's ten seconds of waiting.
-func refusedLaunch(t testing.TB, aws *lab.AWS, engine launcher, spec cloud.Spec) lab.Call {
+func refusedLaunch(t testing.TB, aws *lab.AWS, engine launcher, spec cloud.Order) lab.Call {
 	t.Helper()
 	before := len(aws.Calls("RunInstances"))
-	if _, err := engine.Launch(t.Context(), spec); cloud.ErrorCode(err) != noCapacity {
+	if _, err := engine.Launch(t.Context(), spec); awserr.Code(err) != noCapacity {
 		t.Fatalf("got %v, want %s", err, noCapacity)
 	}
 	calls := aws.Calls("RunInstances")[before:]

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/awserr"
 	"github.com/runnerctl/runnerctl/terraform"
 	"github.com/runnerctl/runnerctl/test/lab"
 )
@@ -40,7 +41,7 @@ func TestConcurrentLaunchesEachMakeOneMachineInTheirOwnRegion(t *testing.T) {
 	launches := map[string][]<-chan result{}
 	for region, market := range markets {
 		for _, engine := range engines {
-			spec := plainSpec()
+			spec := plainOrder()
 			spec.Region, spec.Market, spec.OtherDevices = region, market, []string{"/dev/sdb"}
 			launches[region] = append(launches[region], launchInBackground(t.Context(), engine, spec))
 		}
@@ -80,8 +81,8 @@ func TestARefusalKeepsItsCodeAndIsNotRepeated(t *testing.T) {
 			before := len(aws.Calls("RunInstances"))
 			aws.Inject(lab.Fault{Action: "RunInstances", Times: 1, Refuse: code, Message: "no: not with " + userDataBase64})
 
-			id, err := engine.Launch(t.Context(), plainSpec())
-			if id != "" || cloud.ErrorCode(err) != code {
+			id, err := engine.Launch(t.Context(), plainOrder())
+			if id != "" || awserr.Code(err) != code {
 				t.Fatalf("%s: got %q, %v; want %s", name, id, err, code)
 			}
 			if strings.Contains(err.Error(), userDataBase64) {
@@ -97,8 +98,8 @@ func TestARefusalKeepsItsCodeAndIsNotRepeated(t *testing.T) {
 func TestAThrottledLaunchIsRepeatedButNotForEver(t *testing.T) {
 	aws := account(t)
 	aws.Inject(lab.Fault{Action: "RunInstances", Refuse: "RequestLimitExceeded"})
-	_, err := open(t, terraform.Options{}).Launch(t.Context(), plainSpec())
-	if n := len(aws.Calls("RunInstances")); cloud.ErrorCode(err) != "RequestLimitExceeded" || n != 3 {
+	_, err := open(t, terraform.Options{}).Launch(t.Context(), plainOrder())
+	if n := len(aws.Calls("RunInstances")); awserr.Code(err) != "RequestLimitExceeded" || n != 3 {
 		t.Errorf("got %v after %d calls, want RequestLimitExceeded after 3", err, n)
 	}
 }
@@ -106,8 +107,8 @@ func TestAThrottledLaunchIsRepeatedButNotForEver(t *testing.T) {
 func TestALostReplyIsAnErrorWithNoCodeAndNoSecondMachine(t *testing.T) {
 	aws := account(t)
 	aws.Inject(lab.Fault{Action: "RunInstances", Times: 1, DropReply: true})
-	_, err := open(t, terraform.Options{}).Launch(t.Context(), plainSpec())
-	if n := len(aws.Instances(lab.Region)); err == nil || cloud.ErrorCode(err) != "" || n != 1 {
+	_, err := open(t, terraform.Options{}).Launch(t.Context(), plainOrder())
+	if n := len(aws.Instances(lab.Region)); err == nil || awserr.Code(err) != "" || n != 1 {
 		t.Errorf("got %v and %d machines, want an error with no code and 1", err, n)
 	}
 }
@@ -123,22 +124,22 @@ func TestAFailureAfterTheLaunchCallStillGivesTheMachinesID(t *testing.T) {
 	aws.Inject(lab.Fault{Action: "DescribeInstances", When: in(lab.Region), Refuse: "RequestLimitExceeded"})
 	aws.Inject(lab.Fault{Action: "DescribeInstances", When: in("eu-west-1"), Answer: killed})
 
-	engine, doomed := open(t, terraform.Options{}), plainSpec()
+	engine, doomed := open(t, terraform.Options{}), plainOrder()
 	doomed.Region = "eu-west-1"
-	unread, dead := launchInBackground(t.Context(), engine, plainSpec()), launchInBackground(t.Context(), engine, doomed)
+	unread, dead := launchInBackground(t.Context(), engine, plainOrder()), launchInBackground(t.Context(), engine, doomed)
 
 	if got, made := <-unread, aws.Instances(lab.Region); got.err != nil || len(made) != 1 || got.id != *made[0].InstanceId {
 		t.Errorf("with a throttled read: got %+v and %d machines, want success and 1", got, len(made))
 	}
 	got, made := <-dead, aws.Instances("eu-west-1")
-	if cloud.ErrorCode(got.err) != "Server."+noCapacity || len(made) != 1 || got.id != *made[0].InstanceId {
+	if awserr.Code(got.err) != "Server."+noCapacity || len(made) != 1 || got.id != *made[0].InstanceId {
 		t.Errorf("with a machine killed while pending: got %+v, want its id and the state reason", got)
 	}
 }
 
 func TestADryRunMakesNothing(t *testing.T) {
 	aws := account(t)
-	if err := direct(t).CheckLaunch(t.Context(), plainSpec()); err != nil {
+	if err := direct(t).CheckLaunch(t.Context(), plainOrder()); err != nil {
 		t.Error(err)
 	}
 	if calls, made := len(aws.Calls("RunInstances")), len(aws.Instances(lab.Region)); calls != 1 || made != 0 {
@@ -156,7 +157,7 @@ func TestItWorksWhereHomeAndTmpdirDoNotExist(t *testing.T) {
 	for _, name := range []string{"RUNNER_TEMP", "RUNNER_TOOL_CACHE", "XDG_CACHE_HOME"} {
 		t.Setenv(name, "")
 	}
-	refusedLaunch(t, aws, open(t, terraform.Options{}), plainSpec())
+	refusedLaunch(t, aws, open(t, terraform.Options{}), plainOrder())
 }
 
 func TestCredentialsMayComeFromAProfileInARelativeFile(t *testing.T) {
@@ -167,14 +168,14 @@ func TestCredentialsMayComeFromAProfileInARelativeFile(t *testing.T) {
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "")
 
 	override := writeFile(t, "empty.tf", "")
-	_, err := open(t, terraform.Options{Override: override}).Launch(t.Context(), plainSpec())
+	_, err := open(t, terraform.Options{Override: override}).Launch(t.Context(), plainOrder())
 	if _, blamed := errors.AsType[*terraform.OverrideError](err); err == nil || blamed || !strings.Contains(err.Error(), "credential") {
 		t.Errorf("with no credentials: got %v, want an error about them and not about the override", err)
 	}
 
 	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", "keys")
 	t.Setenv("AWS_PROFILE", "ci")
-	refusedLaunch(t, aws, open(t, terraform.Options{}), plainSpec())
+	refusedLaunch(t, aws, open(t, terraform.Options{}), plainOrder())
 }
 
 func TestEnginesOpenedTogetherInstallTheProviderOnce(t *testing.T) {

@@ -42,7 +42,7 @@ func TestAnOverrideReachesTheLaunchCall(t *testing.T) {
 			aws := account(t)
 			aws.Inject(lab.Fault{Action: "RunInstances", Refuse: noCapacity})
 			engine := open(t, terraform.Options{Binary: c.tool, Override: writeFile(t, c.file, c.text)})
-			spec := plainSpec()
+			spec := plainOrder()
 			spec.Market, spec.OtherDevices = c.market, []string{"/dev/sdb"}
 			refusedLaunch(t, aws, engine, spec)
 			call := strings.Join(meaning(refusedLaunch(t, aws, engine, spec).Params), "\n") // a second plan, in the same place
@@ -100,7 +100,7 @@ func TestAnOverrideThatCouldLeakIsRefusedBeforeAnythingIsMade(t *testing.T) {
 	} {
 		t.Run(c.tool+"/"+c.name, func(t *testing.T) {
 			aws := account(t)
-			spec := plainSpec()
+			spec := plainOrder()
 			spec.Market, spec.OtherDevices = c.market, []string{"/dev/sdb"}
 			_, err := open(t, terraform.Options{Binary: c.tool, Override: writeFile(t, "bad.tf", c.text)}).Launch(t.Context(), spec)
 

@@ -108,7 +108,7 @@ func measure(b *testing.B, prepare func() (attempt func())) timing {
 
 func launching(b *testing.B, engine launcher) (attempt func()) {
 	return func() {
-		if _, err := engine.Launch(b.Context(), plainSpec()); err == nil || !strings.Contains(err.Error(), noCapacity) {
+		if _, err := engine.Launch(b.Context(), plainOrder()); err == nil || !strings.Contains(err.Error(), noCapacity) {
 			b.Fatalf("got %v, want a refusal", err)
 		}
 	}
@@ -116,9 +116,9 @@ func launching(b *testing.B, engine launcher) (attempt func()) {
 
 func baseline(b *testing.B, binary string) (attempt func()) {
 	dir := copyModule(b)
-	spec := plainSpec()
+	spec := plainOrder()
 	vars, err := json.Marshal(map[string]any{
-		"region": spec.Region, "image": spec.Image, "instance_type": spec.InstanceType,
+		"region": spec.Region, "image": spec.Image, "instance_type": spec.Type,
 		"disk":          map[string]any{"size": spec.Disk.SizeGiB, "type": spec.Disk.Type},
 		"metadata_tags": true, "user_data": userDataBase64,
 		"tags": map[string]string{"runnerctl:schema": "1", "Name": "gpu"},

@@ -13,8 +13,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/console"
 	userdata "github.com/runnerctl/runnerctl/internal/guest"
+	"github.com/runnerctl/runnerctl/runner"
 )
 
 const (
@@ -65,11 +67,11 @@ func newConfig(runnerSHA256 string) userdata.Config {
 	return userdata.Config{
 		RunnerName:  "runnerctl-1798203402-k3j9x0qa",
 		JITConfig:   randomText(4608),
-		Download:    userdata.Download{URL: mockURL + "/download/runner.tar.gz", SHA256: runnerSHA256, Version: "2.336.0"},
+		Download:    runner.Download{URL: mockURL + "/download/runner.tar.gz", SHA256: runnerSHA256, Version: "2.336.0"},
 		Deadline:    time.Now().Add(time.Hour),
 		BootTimeout: 10 * time.Minute,
 		IdleTimeout: 15 * time.Minute,
-		StopNotice:  5 * time.Minute,
+		Guest:       cloud.Guest{StopNotice: 5 * time.Minute},
 	}
 }
 

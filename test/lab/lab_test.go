@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/awserr"
 )
 
 func throughProxy(a *AWS) aws.Config {
@@ -24,7 +24,7 @@ func TestTheGPUImageIsPublishedThroughSSM(t *testing.T) {
 	in := &ssm.GetParameterInput{Name: &images[0].Parameter}
 
 	a.Inject(Fault{Action: "GetParameter", Times: 1, Refuse: "AccessDeniedException"})
-	if _, err := client.GetParameter(t.Context(), in); cloud.ErrorCode(err) != "AccessDeniedException" {
+	if _, err := client.GetParameter(t.Context(), in); awserr.Code(err) != "AccessDeniedException" {
 		t.Errorf("first call: %v, want the injected refusal", err)
 	}
 	out, err := client.GetParameter(t.Context(), in)
@@ -41,7 +41,7 @@ func TestADroppedReplyLeavesAMachineInThatAccountOnly(t *testing.T) {
 	a.Inject(Fault{Action: "RunInstances", DropReply: true})
 	_, err := ec2.NewFromConfig(throughProxy(a)).RunInstances(t.Context(),
 		&ec2.RunInstancesInput{ImageId: aws.String(Image), MinCount: aws.Int32(1), MaxCount: aws.Int32(1)})
-	if err == nil || cloud.ErrorCode(err) != "" {
+	if err == nil || awserr.Code(err) != "" {
 		t.Errorf("got %v, want a broken connection", err)
 	}
 	if here, there := len(a.Instances(Region)), len(other.Instances(Region)); here != 1 || there != 0 {

@@ -21,6 +21,7 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/cli/costs"
 	"github.com/runnerctl/runnerctl/internal/cli/demo"
 	"github.com/runnerctl/runnerctl/internal/ledger"
@@ -43,7 +44,7 @@ func pages(t *testing.T) map[string]string {
 	book, month, err := demo.Month(t.Context(), now)
 	must(t, err)
 	urls := map[string]string{}
-	write := func(name string, within ledger.Range) {
+	write := func(name string, within cloud.Period) {
 		summary, err := book.Summarize(t.Context(), within, now, costs.PageGroupings...)
 		must(t, err)
 		var html bytes.Buffer
@@ -53,7 +54,7 @@ func pages(t *testing.T) map[string]string {
 		urls[name] = "file://" + path
 	}
 	write("month", month)
-	write("empty", ledger.Range{Since: now, Until: now})
+	write("empty", cloud.Period{Since: now, Until: now})
 	for i, name := range []string{hostile, strings.Repeat("W", 250), "夜間の学習 🚀", "", "a", "b", "c"} {
 		launched := now.AddDate(0, -i-2, 0)
 		e := ledger.Entry{
@@ -66,7 +67,7 @@ func pages(t *testing.T) map[string]string {
 		}
 		must(t, book.Record(t.Context(), e.End.At, ledger.Closed, e))
 	}
-	write("awkward", ledger.Range{Since: now.AddDate(-1, 0, 0), Until: now})
+	write("awkward", cloud.Period{Since: now.AddDate(-1, 0, 0), Until: now})
 	return urls
 }
 

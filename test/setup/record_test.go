@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	ours "github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/s3"
 	"github.com/runnerctl/runnerctl/terraform"
@@ -236,11 +237,11 @@ func requestsOfLateTags(t *testing.T) []request {
 	r := newRecorder(t)
 	r.runnerctl("start", "--market", "spot", "--tags", "team=ml")
 	lab.Setenv(t, r.env)
-	client, err := cloud.New(t.Context(), cloud.Options{})
+	client, err := ours.New(t.Context(), ours.Options{})
 	check(t, err)
-	machines, err := client.Find(t.Context(), []string{lab.Region}, []string{r.Live()[0].ID})
+	found, err := client.List(t.Context(), []string{lab.Region}, cloud.Query{IDs: []string{r.Live()[0].ID}})
 	check(t, err)
-	check(t, client.TagAttachments(t.Context(), machines[0], machines[0].Tags))
+	check(t, client.TagAttachments(t.Context(), found.Machines[0], found.Machines[0].Tags))
 	return r.recorded()
 }
 
@@ -280,17 +281,21 @@ func requestsOfTerraform(t *testing.T) []request {
 	check(t, err)
 	defer engine.Close()
 
-	plain := cloud.Spec{
-		Region: lab.Region, Image: lab.Image, InstanceType: "g4dn.xlarge",
-		Subnet: *aws.Subnets(lab.Region)[0].SubnetId, SecurityGroups: []string{*groups.SecurityGroups[0].GroupId},
-		Disk: cloud.Disk{Device: "/dev/sda1", SizeGiB: 20, Type: "gp3"}, MetadataTags: true, UserData: []byte("boot"),
+	plain := cloud.Order{UserData: []byte("boot"),
 		Tags: cloud.Record{Scope: "github.com/acme/ml"}.LaunchTags(),
+		Placement: cloud.Placement{Image: lab.Image,
+			Subnet: *aws.Subnets(lab.Region)[0].SubnetId, SecurityGroups: []string{*groups.SecurityGroups[0].GroupId},
+			Disk: cloud.Disk{Device: "/dev/sda1", SizeGiB: 20, Type: "gp3"},
+			Offer: cloud.Offer{
+				Region: lab.Region, Type: "g4dn.xlarge",
+			},
+		},
 	}
 	// The provider asks more about spot machines, and about types that burst.
 	fancy := plain
-	fancy.Market, fancy.InstanceType, fancy.InstanceProfile, fancy.PublicIP, fancy.OtherDevices = cloud.Spot, "t3.large", "trainer", new(true), []string{"/dev/sdb"}
+	fancy.Market, fancy.Type, fancy.Spec.InstanceProfile, fancy.Spec.PublicIP, fancy.OtherDevices = cloud.Spot, "t3.large", "trainer", new(true), []string{"/dev/sdb"}
 	var launches errgroup.Group
-	for _, spec := range []cloud.Spec{plain, fancy} {
+	for _, spec := range []cloud.Order{plain, fancy} {
 		launches.Go(func() error {
 			_, err := engine.Launch(t.Context(), spec)
 			return err

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/launch"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
 	"github.com/runnerctl/runnerctl/provision"
@@ -47,11 +48,11 @@ func scopeNamed(name string) runner.Scope {
 	return connect.Repo
 }
 
-func (r *run) workflow() provision.Workflow {
+func (r *run) workflow() launch.Workflow {
 	if r == nil {
-		return provision.Workflow{}
+		return launch.Workflow{}
 	}
-	return provision.Workflow{Run: runner.RunRef{Repo: connect.Repo, ID: r.ID}, Attempt: r.Attempt()}
+	return launch.Workflow{Run: runner.RunRef{Repo: connect.Repo, ID: r.ID}, Attempt: r.Attempt()}
 }
 
 // stop runs the real Stop on the machine, as a person or as a job of a run that has had to do with it.
@@ -65,11 +66,11 @@ func (s *sim) stop(m *machine) {
 	opts := provision.StopOptions{Workflow: p.run.workflow(), Selection: provision.Selection{Scope: scopeNamed(m.scope), Regions: s.opts.Regions}}
 	switch p.selects {
 	case byID:
-		opts.IDs = []string{m.ID}
+		opts.Query.IDs = []string{m.ID}
 	case byLabel:
-		opts.Label = m.label
+		opts.Query.Name = m.label
 	default:
-		opts.Run = opts.Workflow.Run
+		opts.Query.Run = opts.Workflow.Run
 	}
 	opts.GitHub, opts.Cloud = s.newGitHub(), s.newCloud()
 	s.tell("stop %s, from %v", p.selects, p.run)
@@ -94,7 +95,7 @@ func (s *sim) adjust(m *machine, change provision.Change) {
 	p.hadSchedule = m.Tag(cloud.TagSchedule) != ""
 	wasEarly, oldDeadline := m.scheduledEarly(), m.deadline
 	opts := provision.AdjustOptions{
-		Cloud: s.newCloud(), Change: change, Selection: provision.Selection{Scope: scopeNamed(m.scope), Regions: s.opts.Regions, IDs: []string{m.ID}},
+		Cloud: s.newCloud(), Change: change, Selection: provision.Selection{Scope: scopeNamed(m.scope), Regions: s.opts.Regions, Query: cloud.Query{IDs: []string{m.ID}}},
 	}
 	s.spawn(p, func(ctx context.Context) func() {
 		result, err := provision.Adjust(ctx, opts)

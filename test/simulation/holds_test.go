@@ -14,7 +14,7 @@ func (s *sim) openForHolds() {
 		s.startWorkflow()
 		s.wait(20 * time.Second)
 	} else {
-		s.queueFor(s.launch(launch{scope: s.anyScope(), label: "gpu", shared: true, prompt: true}))
+		s.queueFor(s.launch(launchSpec{scope: s.anyScope(), label: "gpu", shared: true, prompt: true}))
 	}
 	if s.dispatch(); s.percent(60) {
 		s.play(eventNamed(oneOf(s.dice, "a job fails", "a job fails", "a job exits 75", "a run is cancelled")))

@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
@@ -107,7 +108,7 @@ func (s *sim) checkLedger() {
 		s.checks["a machine's cost"]++
 		s.tell("%v ran for %v, until %+v", m, m.Ran(), m.Ending().At)
 	}
-	_, err := s.opts.Ledger.Scan(context.Background(), ledger.Range{Until: s.now()}, func(e *ledger.Entry) {
+	_, err := s.opts.Ledger.Scan(context.Background(), cloud.Period{Until: s.now()}, func(e *ledger.Entry) {
 		m := s.machine(e.ID)
 		if s.check(foreignIsLeft, m.ours(), "the ledger has %v", m); slices.Contains(seen, m) {
 			recorded += ledger.TotalsOf(e, s.now()).Cost.USD

@@ -18,7 +18,7 @@ var tools = []string{"cml", "ec2-gha", byTag}
 const unpriced = sandbox.CapacityBlock
 
 // launch is what `start` was asked for.
-type launch struct {
+type launchSpec struct {
 	scope  string
 	run    *run
 	label  string
@@ -30,7 +30,7 @@ type launch struct {
 // machine is the truth about an instance.
 type machine struct {
 	*sandbox.Instance
-	launch
+	launchSpec
 	adopted bool
 	foreign bool // never to be written to
 	remote  bool // of our scope, in an account that we do not read
@@ -159,11 +159,11 @@ func (m *machine) worksUnseen() bool { return m.scope == org && m.shared }
 func (m *machine) String() string { return m.ID }
 
 func (s *sim) startPool() {
-	s.launch(launch{scope: s.anyScope(), label: "gpu", many: s.percent(70), shared: true})
+	s.launch(launchSpec{scope: s.anyScope(), label: "gpu", many: s.percent(70), shared: true})
 }
 
-func (s *sim) launch(l launch) *machine {
-	m := &machine{launch: l, bootTimeout: bootTimeout}
+func (s *sim) launch(l launchSpec) *machine {
+	m := &machine{launchSpec: l, bootTimeout: bootTimeout}
 	spec := sandbox.MachineSpec{
 		// Decoding EC2's XML is the largest cost of a history, so tags that repeat a default are left out.
 		Tags: sandbox.Tags{"Name": "", cloud.TagBootTimeout: "", cloud.TagIdleTimeout: ""}, Market: cmp.Or(s.market, unpriced),
@@ -239,7 +239,7 @@ func (s *sim) add(m *machine) {
 // launchByAnotherTool adds a machine that is ours to look after only if it is
 // the adopted tool's and has runners in our scope.
 func (s *sim) launchByAnotherTool() *machine {
-	m := &machine{launch: launch{scope: s.anyScope(), label: "gpu", many: true, shared: true}, up: true, bootTimeout: bootTimeout}
+	m := &machine{launchSpec: launchSpec{scope: s.anyScope(), label: "gpu", many: true, shared: true}, up: true, bootTimeout: bootTimeout}
 	tool := cmp.Or(s.adopting, oneOf(s.dice, tools...))
 	if s.percent(20) {
 		m.scope = foreignRepo
@@ -273,7 +273,7 @@ func (s *sim) launchByAnotherTool() *machine {
 
 // launchForeign adds a machine that would be ended at once, were it ours.
 func (s *sim) launchForeign() {
-	m := &machine{launch: launch{scope: repo}, foreign: true}
+	m := &machine{launchSpec: launchSpec{scope: repo}, foreign: true}
 	spec := sandbox.MachineSpec{Age: 26 * time.Hour, Runner: sandbox.RunnerOffline, Many: true}
 	kind := oneOf(s.dice, "another scope", "a later format", "no tags")
 	if s.adopting == byTag && s.percent(50) {
@@ -299,7 +299,7 @@ func (s *sim) launchForeign() {
 func (s *sim) launchNamesakes() {
 	name := fmt.Sprintf("group-%d", len(s.machines))
 	for i := range 2 {
-		m := &machine{launch: launch{scope: repo}, foreign: true}
+		m := &machine{launchSpec: launchSpec{scope: repo}, foreign: true}
 		m.Instance = s.w.AddInstance(sandbox.InstanceSpec{Market: unpriced, Age: time.Hour, Tags: sandbox.Tags{"team": "ml", "Name": name}})
 		if s.add(m); i == 0 {
 			s.w.AddRunner(sandbox.RunnerSpec{Name: name, Offline: true, On: m.Instance})
@@ -310,7 +310,7 @@ func (s *sim) launchNamesakes() {
 
 // launchRemote adds a machine of which we see only the registration.
 func (s *sim) launchRemote() {
-	m := &machine{launch: launch{scope: s.anyScope(), label: "gpu", many: true, shared: true}, remote: true, up: true}
+	m := &machine{launchSpec: launchSpec{scope: s.anyScope(), label: "gpu", many: true, shared: true}, remote: true, up: true}
 	age := oneOf(s.dice, time.Minute, 2*time.Hour, 25*time.Hour)
 	m.Instance = s.w.AddMachine(sandbox.MachineSpec{Scope: m.scope, Label: m.label, Many: true, Region: otherAccount, Age: age})
 	s.add(m)

@@ -17,7 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -62,8 +62,8 @@ func (s *sim) connect(pageSize int) {
 	s.w.After(sandbox.Match{}, s.afterCall)
 }
 
-func (s *sim) newCloud() *cloud.Client {
-	client, err := cloud.New(context.Background(), cloud.Options{AWS: &aws.Config{
+func (s *sim) newCloud() *ec2.Client {
+	client, err := ec2.New(context.Background(), ec2.Options{AWS: &aws.Config{
 		Region:       s.opts.Regions[0],
 		BaseEndpoint: aws.String(s.w.AWSURL()),
 		Credentials:  credentials.NewStaticCredentialsProvider(sandbox.AccessKeyID, sandbox.SecretKey, ""),

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/retry"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/reconcile"
 )
@@ -44,7 +45,7 @@ func (s *sim) review(p *process, report reconcile.Report) {
 	}
 	for _, v := range report.Runs {
 		s.tell("  pass %d: run %d: %s (error: %v)", p.number, v.Run.ID, v.Detail, v.Err)
-		if v.Kind == reconcile.Failed && !v.Rerun {
+		if v.Kind == retry.Failed && !v.Rerun {
 			s.saw("run: not retried")
 		}
 	}

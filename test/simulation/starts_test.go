@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/launch"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/provision"
 )
@@ -18,7 +20,7 @@ const quickBoot = 20 * time.Second
 
 // realStart is the settings of a start job that runs the real Start.
 type realStart struct {
-	launch
+	launchSpec
 	count int
 	reuse bool
 }
@@ -35,7 +37,7 @@ type claim struct {
 func (s *sim) startRealWorkflow(reuse bool) *run {
 	r := s.newRun(repo)
 	r.retries = oneOf(s.dice, 0, 1)
-	r.real = &realStart{launch{scope: repo, run: r, label: "gpu", many: true, shared: true}, 1, reuse}
+	r.real = &realStart{launchSpec{scope: repo, run: r, label: "gpu", many: true, shared: true}, 1, reuse}
 	if !reuse {
 		r.real.scope, r.real.count, r.real.many = s.anyScope(), oneOf(s.dice, 1, 2, 2), s.percent(30)
 		if s.halfFailing {
@@ -68,17 +70,20 @@ func (s *sim) runStart(j *job) {
 		remarks []string
 	)
 	opts := provision.StartOptions{
-		GitHub: s.newGitHub(), Cloud: s.newCloud(), Scope: scopeNamed(r.real.scope), Regions: s.opts.Regions, Workflow: r.workflow(), Engine: provision.EC2,
-		Count: r.real.count, Label: r.real.label, ManyJobs: r.real.many, ReuseIdle: r.real.reuse, Retries: r.retries,
-		BootTimeout: quickBoot, SchedulerRole: s.opts.SchedulerRole,
-		Progress: func(e provision.Event) {
+		GitHub: s.newGitHub(), Cloud: s.newCloud(), Workflow: r.workflow(),
+		Progress: func(e progress.Event) {
 			mu.Lock()
 			defer mu.Unlock()
 			if e.Text == "rolling back" {
 				p.rollingBack.Store(true)
-			} else if e.Level != provision.Phase {
+			} else if e.Level != progress.Phase {
 				remarks = append(remarks, e.Text)
 			}
+		},
+		Spec: cloud.Spec{
+			Scope: scopeNamed(r.real.scope), Regions: s.opts.Regions, Engine: cloud.EC2,
+			Count: r.real.count, Label: r.real.label, ManyJobs: r.real.many, ReuseIdle: r.real.reuse, Retries: r.retries,
+			BootTimeout: quickBoot, SchedulerRole: s.opts.SchedulerRole,
 		},
 	}
 	opts.Workflow.RunnerName = j.RunnerName()
@@ -101,14 +106,14 @@ func (s *sim) runStart(j *job) {
 	})
 }
 
-func (s *sim) reviewStart(p *process, result provision.StartResult, failure string, remarks []string) {
+func (s *sim) reviewStart(p *process, result launch.Result, failure string, remarks []string) {
 	s.saw(situation(fmt.Sprint("start: succeeded ", len(result.Machines) > 0)))
 	if len(result.Spared) > 0 {
 		s.saw("start: spared a machine")
 	}
 	told := slices.DeleteFunc(append(remarks, strings.Split(failure, "\n")...), func(text string) bool { return !strings.Contains(text, "`runnerctl stop ") })
 	for _, m := range s.machines {
-		i := slices.IndexFunc(result.Machines, func(started provision.Started) bool { return started.ID == m.ID })
+		i := slices.IndexFunc(result.Machines, func(started launch.Started) bool { return started.ID == m.ID })
 		if i >= 0 && result.Machines[i].Reused {
 			s.honourClaim(p, m)
 		}
@@ -149,7 +154,7 @@ func (s *sim) judgeLaunch(p *process, c sandbox.Call) func(sandbox.Call) {
 	before := len(s.w.Instances())
 	return func(sandbox.Call) {
 		for _, instance := range s.w.Instances()[before:] {
-			m := &machine{Instance: instance, launch: p.run.real.launch, launchedBy: p, bootTimeout: quickBoot, name: instance.Tag(cloud.TagRunner)}
+			m := &machine{Instance: instance, launchSpec: p.run.real.launchSpec, launchedBy: p, bootTimeout: quickBoot, name: instance.Tag(cloud.TagRunner)}
 			m.deadline, _ = time.Parse(time.RFC3339, m.Tag(cloud.TagDeadline))
 			s.add(m)
 			m.created, _ = time.Parse(time.RFC3339, m.Tag(cloud.TagCreated))

@@ -51,7 +51,7 @@ var themes = []theme{
 			s.addBystanders()
 			r := s.newRun(repo)
 			r.AddJob(sandbox.JobSpec{Name: "report", Hosted: true})
-			m := s.launch(launch{scope: s.anyScope(), run: r, many: s.percent(50), prompt: s.percent(70)})
+			m := s.launch(launchSpec{scope: s.anyScope(), run: r, many: s.percent(50), prompt: s.percent(70)})
 			if s.percent(30) {
 				s.queueFor(m)
 				s.dispatch()
@@ -69,7 +69,7 @@ var themes = []theme{
 		func(s *sim) {
 			s.addSideRuns(oneOf(s.dice, 0, 2, 11))
 			s.liars = 80
-			m := s.launch(launch{scope: s.anyScope(), label: "gpu", many: s.percent(80), shared: true, prompt: true})
+			m := s.launch(launchSpec{scope: s.anyScope(), label: "gpu", many: s.percent(80), shared: true, prompt: true})
 			if s.percent(40) {
 				s.queueFor(m)
 				s.dispatch()
@@ -83,7 +83,7 @@ var themes = []theme{
 	{
 		"a reprieve at the last moment",
 		func(s *sim) {
-			m := s.launch(launch{scope: repo, label: "gpu", many: true, shared: true, prompt: true})
+			m := s.launch(launchSpec{scope: repo, label: "gpu", many: true, shared: true, prompt: true})
 			s.mayRipen(m)
 			if s.percent(50) {
 				m.deadline = s.now().Add(time.Minute).Truncate(time.Second)
@@ -98,7 +98,7 @@ var themes = []theme{
 		func(s *sim) {
 			s.opts.SchedulerRole = schedulerRole
 			s.ambushes = map[string][]string{"CreateSchedule": reprieves, "GetSchedule": reprieves, "UpdateSchedule": reprieves}
-			s.queueFor(s.launch(launch{scope: repo, run: s.newRun(repo)}))
+			s.queueFor(s.launch(launchSpec{scope: repo, run: s.newRun(repo)}))
 		},
 		slices.Concat(reprieves, []string{"a pool machine starts", "a guest hangs", "queued jobs start", "runnerctl extend", "runnerctl hold"}),
 		[]storm{
@@ -189,7 +189,7 @@ var themes = []theme{
 			s.liars = 70
 			r := s.newRun(repo)
 			r.AddJob(sandbox.JobSpec{Name: "report", Hosted: true})
-			l := launch{scope: s.anyScope(), run: r, many: s.percent(60), prompt: true}
+			l := launchSpec{scope: s.anyScope(), run: r, many: s.percent(60), prompt: true}
 			if l.shared = s.percent(60); l.shared {
 				l.label = "gpu"
 			}
@@ -258,7 +258,7 @@ func (s *sim) openAnyhow() {
 	if s.percent(4) { // more than ten machines are read thriftily
 		r := s.newRun(repo)
 		for range 10 {
-			s.queue(r, s.launch(launch{scope: repo, run: r, prompt: true}).label)
+			s.queue(r, s.launch(launchSpec{scope: repo, run: r, prompt: true}).label)
 		}
 		s.dispatch()
 	}

@@ -13,8 +13,8 @@ import (
 type run struct {
 	*sandbox.Run
 	repo       string
-	launches   []launch   // what its start job does
-	real       *realStart // set in their place, where that is the real Start
+	launches   []launchSpec // what its start job does
+	real       *realStart   // set in their place, where that is the real Start
 	retries    int
 	onOOM      bool              // --on-oom names a larger type
 	knowsStart bool              // its machines are tagged with the start job
@@ -100,7 +100,7 @@ func (s *sim) startWorkflow() *run {
 	r.retries, r.onOOM, r.knowsStart = oneOf(s.dice, 0, 1, 1, 2), s.percent(25), s.percent(50)
 	r.AddJob(sandbox.JobSpec{Name: "start"})
 	for n := range oneOf(s.dice, 1, 2) {
-		l := launch{scope: s.anyScope(), run: r, label: fmt.Sprintf("runnerctl-%d-%d", r.ID, n), many: s.percent(30), shared: s.percent(20)}
+		l := launchSpec{scope: s.anyScope(), run: r, label: fmt.Sprintf("runnerctl-%d-%d", r.ID, n), many: s.percent(30), shared: s.percent(20)}
 		if l.shared {
 			l.label = "gpu"
 		}

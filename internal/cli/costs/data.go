@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 )
@@ -72,7 +73,7 @@ func newRow(t *ledger.Totals) Row {
 		}
 		return new(round(x))
 	}
-	whole := func(a ledger.Amount) *float64 { return ifKnown(a.USD, a.Unknown == 0) }
+	whole := func(a cloud.Total) *float64 { return ifKnown(a.USD, a.Unknown == 0) }
 	seconds := func(d time.Duration, known bool) *float64 { return ifKnown(d.Seconds(), known) }
 	w := t.Wasted
 	row := Row{

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/report"
@@ -51,7 +52,7 @@ type wastefulMachine struct{ Work, URL, Launched, Type, ID, Why, Cost, Wasted st
 
 // WriteHTML writes one page that needs no other file, no network and no script.
 func WriteHTML(w io.Writer, s *ledger.Summary) error {
-	p := page{Style: template.CSS(pageStyle), Period: Period(s.Range)}
+	p := page{Style: template.CSS(pageStyle), Period: Period(s.Period)}
 	if s.Total.Machines > 0 {
 		p.Figures, p.Chart, p.Waste, p.Notes = figures(&s.Total), newChart(s), wasteByKind(s.Total.Wasted), caveats(&s.Total)
 		p.Workflows, p.Others = dearest(s.Rows(ledger.ByWorkflow))
@@ -90,7 +91,7 @@ func dearest(rows []*ledger.Totals) (shown []ranked, others string) {
 	var rest ledger.Totals
 	for i, t := range rows {
 		if i >= workflowsShown {
-			rest.Machines, rest.Cost = rest.Machines+t.Machines, ledger.Amount{USD: rest.Cost.USD + t.Cost.USD, Unknown: rest.Cost.Unknown + t.Cost.Unknown}
+			rest.Machines, rest.Cost = rest.Machines+t.Machines, cloud.Total{USD: rest.Cost.USD + t.Cost.USD, Unknown: rest.Cost.Unknown + t.Cost.Unknown}
 			others = fmt.Sprintf("And %s: %s.", report.Count(i+1-workflowsShown, "other"), cost(&rest))
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/report"
@@ -29,7 +30,7 @@ func dollars(usd float64) string {
 }
 
 // amount never shows a part as the whole. parts is how many machines the sum has.
-func amount(a ledger.Amount, parts int) string {
+func amount(a cloud.Total, parts int) string {
 	switch a.Unknown {
 	case 0:
 		return dollars(a.USD)
@@ -42,7 +43,7 @@ func amount(a ledger.Amount, parts int) string {
 func cost(t *ledger.Totals) string { return amount(t.Cost, t.Machines) }
 
 func wasted(t *ledger.Totals) string {
-	return amount(ledger.Amount{USD: t.Wasted.Sum(), Unknown: t.Cost.Unknown}, t.Machines)
+	return amount(cloud.Total{USD: t.Wasted.Sum(), Unknown: t.Cost.Unknown}, t.Machines)
 }
 
 func machines(n int) string {
@@ -87,7 +88,7 @@ func gpu(t *ledger.Totals) string {
 }
 
 // Period is the range in words, with the last day that it includes.
-func Period(r ledger.Range) string {
+func Period(r cloud.Period) string {
 	const layout = "2 Jan 2006"
 	first, last := r.Since.Format(layout), r.Until.Add(-time.Nanosecond).Format(layout)
 	if first == last || !r.Until.After(r.Since) {
@@ -116,9 +117,9 @@ func Table(s *ledger.Summary, by ledger.Grouping) render.Table {
 func Sentences(s *ledger.Summary) []string {
 	t := &s.Total
 	if t.Machines == 0 {
-		return []string{Period(s.Range) + " (UTC): the ledger has no machine."}
+		return []string{Period(s.Period) + " (UTC): the ledger has no machine."}
 	}
-	lines := []string{fmt.Sprintf("%s (UTC): %s, for %s.", Period(s.Range), cost(t), machines(t.Machines))}
+	lines := []string{fmt.Sprintf("%s (UTC): %s, for %s.", Period(s.Period), cost(t), machines(t.Machines))}
 	if w := t.Wasted; t.Cost.Unknown < t.Machines {
 		lines = append(lines, fmt.Sprintf("Wasted: %s booting, %s idle, %s held, %s leaked.", dollars(w.Boot), dollars(w.Idle), dollars(w.Held), dollars(w.Leaked)))
 	}

@@ -33,9 +33,9 @@ var workflows = []workflow{
 }
 
 // Month returns a ledger, in a simulated bucket, of the team's thirty days before now.
-func Month(ctx context.Context, now time.Time) (*ledger.Ledger, ledger.Range, error) {
+func Month(ctx context.Context, now time.Time) (*ledger.Ledger, cloud.Period, error) {
 	until := now.UTC().Truncate(24 * time.Hour)
-	month := ledger.Range{Since: until.AddDate(0, 0, -30), Until: until}
+	month := cloud.Period{Since: until.AddDate(0, 0, -30), Until: until}
 	l, err := ledger.Open(ctx, input.LedgerAddress{Bucket: s3.Name}, ledger.Options{AWS: s3.New(s3.Options{}).Config()})
 	dice := rand.New(rand.NewPCG(1, 2))
 	for day := month.Since; day.Before(until) && err == nil; day = day.AddDate(0, 0, 1) {

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/controller"
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
-	"github.com/runnerctl/runnerctl/provision"
 	"github.com/runnerctl/runnerctl/reconcile"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -55,22 +55,19 @@ func newController(w *sandbox.World, logger *slog.Logger) (*controller.Controlle
 		return nil, err
 	}
 	regions := []string{connect.Region}
-	pool := func(name, instanceType string, limits controller.Limits) (controller.Pool, error) {
-		launch, err := provision.Resolve(provision.StartOptions{
-			GitHub: clients.GitHub, Cloud: clients.Cloud, Scope: connect.Repo, Regions: regions,
-			Label: name, Engine: provision.EC2, InstanceTypes: []string{instanceType},
-		})
-		return controller.Pool{Name: name, Limits: limits, Launch: launch}, err
+	pool := func(name, instanceType string, limits controller.Limits) controller.Pool {
+		spec := cloud.Spec{Scope: connect.Repo, Regions: regions, Label: name, Engine: cloud.EC2, InstanceTypes: []string{instanceType}}
+		return controller.Pool{Name: name, Limits: limits, Spec: spec.Resolved()}
 	}
-	small, smallErr := pool("gpu", smallType, controller.Limits{MaxMachines: 2, Warm: 1})
-	large, largeErr := pool("big", largeType, controller.Limits{MaxMachines: 1})
 	return controller.New(controller.Options{
-		GitHub: clients.GitHub, Cloud: clients.Cloud, Scope: connect.Repo, Pools: []controller.Pool{small, large},
-		Owner: "the demo", Watch: poolsTimeout, Log: logger,
-		Reconcile: reconcile.New(reconcile.Options{
+		GitHub: clients.GitHub, Cloud: clients.Cloud, Scope: connect.Repo, Owner: "the demo", Watch: poolsTimeout, Log: logger,
+		Pools: []controller.Pool{pool("gpu", smallType, controller.Limits{MaxMachines: 2, Warm: 1}), pool("big", largeType, controller.Limits{MaxMachines: 1})},
+		Reconciler: reconcile.New(reconcile.Options{
 			GitHub: clients.GitHub, Cloud: clients.Cloud, Scopes: []runner.Scope{connect.Repo}, Regions: regions, Policy: reconcile.DefaultPolicy(),
-		}).Pass,
-	}), errors.Join(smallErr, largeErr)
+			Interval: poolsTimeout,
+		}),
+		Passed: func(reconcile.Report, time.Duration) {},
+	}), nil
 }
 
 func sendJobs(ctx context.Context, w *sandbox.World, served *controller.Controller, lines *log.Logger) error {

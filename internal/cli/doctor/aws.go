@@ -7,10 +7,12 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/awserr"
 	"github.com/runnerctl/runnerctl/internal/report"
-	"github.com/runnerctl/runnerctl/provision"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -27,7 +29,7 @@ func (o Options) aws(ctx context.Context, githubWorks bool) []Check {
 	identity := o.identity(ctx)
 	checks := []Check{identity}
 	// Without credentials, "all" fails for the same reason as the identity.
-	if o.RegionErr != nil && (identity.Status == OK || errors.Is(o.RegionErr, cloud.ErrNoRegion)) {
+	if o.RegionErr != nil && (identity.Status == OK || errors.Is(o.RegionErr, ec2.ErrNoRegion)) {
 		checks = append(checks, Failed.of("region", "%v", o.RegionErr))
 	}
 	if identity.Status != OK || o.RegionErr != nil {
@@ -69,19 +71,19 @@ func (o Options) identity(ctx context.Context) Check {
 // such a machine. They use one that has ended, in case an endpoint ignores the dry run.
 func (o Options) permissions(ctx context.Context) []Check {
 	var checks []Check
-	machines, err := o.Cloud.Inventory(ctx, o.Regions, cloud.HasTag(cloud.TagSchema))
+	found, err := o.Cloud.List(ctx, o.Regions, cloud.Query{})
 	allowed := []string{"ec2:DescribeInstances"}
 	if err != nil {
 		checks, allowed = append(checks, Failed.of(permissionsCheck, "%v", err)), nil
 	}
 	subject := cloud.Machine{ID: nobody, Region: o.Regions[0]}
-	if i := slices.IndexFunc(machines, func(m cloud.Machine) bool { return m.Gone() && m.Managed() }); i >= 0 {
-		subject = machines[i]
+	if m, ok := lo.Find(found.Machines, func(m cloud.Machine) bool { return m.Gone() && m.Managed() }); ok {
+		subject = m
 	}
 
-	actions := []cloud.Action{cloud.TerminateInstances, cloud.CreateTags, cloud.DeleteTags, cloud.GetConsoleOutput}
-	if o.Engine != provision.EC2 {
-		actions = append(actions, cloud.DescribeInstanceAttribute, cloud.ModifyInstanceAttribute)
+	actions := []ec2.Action{ec2.TerminateInstances, ec2.CreateTags, ec2.DeleteTags, ec2.GetConsoleOutput}
+	if o.Engine != cloud.EC2 {
+		actions = append(actions, ec2.DescribeInstanceAttribute, ec2.ModifyInstanceAttribute)
 	}
 	var open []string
 	for _, action := range actions {
@@ -90,9 +92,9 @@ func (o Options) permissions(ctx context.Context) []Check {
 			allowed = append(allowed, string(action))
 		case subject.ID == nobody:
 			open = append(open, string(action))
-		case !cloud.IsDenied(err):
+		case !awserr.IsDenied(err):
 			checks = append(checks, Unchecked.of(permissionsCheck, "%s: %v", action, err))
-		case action == cloud.GetConsoleOutput:
+		case action == ec2.GetConsoleOutput:
 			checks = append(checks, Warning.of(permissionsCheck, "a failed boot cannot be explained: %v", err))
 		default:
 			checks = append(checks, Failed.of(permissionsCheck, "%v", err))
@@ -128,7 +130,7 @@ func (o Options) schedules(ctx context.Context) []Check {
 	now := o.Cloud.Now()
 	m := cloud.Machine{Region: o.Regions[0]}
 	m.Runner = runner.NewName(now)
-	if err := o.Cloud.MoveSchedule(ctx, m, now); !errors.Is(err, cloud.ErrNoSchedule) {
+	if err := o.Cloud.MoveSchedule(ctx, m, now); !errors.Is(err, ec2.ErrNoSchedule) {
 		return []Check{Failed.of(scheduleCheck, "--scheduler-role cannot work: %v", err)}
 	}
 	return []Check{Unchecked.of(scheduleCheck, "they can be read, but making one has no dry run: start warns if that fails")}

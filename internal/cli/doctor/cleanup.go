@@ -77,10 +77,10 @@ func (o Options) liveness(ctx context.Context, w runner.Workflow, scheduled bool
 		return Warning.of(cleanupCheck, "%s has no schedule: add one under `on`, as `runnerctl init` does", name)
 	}
 	last, err := o.GitHub.LastRun(ctx, o.Repo, w)
-	switch age := time.Since(last.Ended); {
+	switch age := time.Since(last.Updated); {
 	case err != nil:
 		return Unchecked.of(cleanupCheck, "%s is enabled, but: %v", name, err)
-	case last.Ended.IsZero():
+	case last.Updated.IsZero():
 		return Warning.of(cleanupCheck, "%s is enabled, but has not run yet: try it with %s", name, gh("run"))
 	case age > lately:
 		return Failed.of(cleanupCheck, "%s last ran %s ago: check its schedule, and try it with %s", name, report.Span(age), gh("run"))

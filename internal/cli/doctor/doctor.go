@@ -48,9 +48,7 @@ type Options struct {
 
 // Examine makes every check.
 func Examine(ctx context.Context, o Options) []Check {
-	if len(o.InstanceTypes) == 0 && len(o.Reservations) == 0 {
-		o.InstanceTypes = []string{provision.DefaultInstanceType}
-	}
+	o.Spec = o.Resolved()
 	var (
 		all                        sync.WaitGroup
 		aws, engine, repo, cleanup []Check

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/examples"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
@@ -35,7 +36,10 @@ func TestOneFailureHidesNoOtherCheckAndNothingIsLeft(t *testing.T) {
 	w.AddWorkflow(sandbox.Workflow{Path: ".github/workflows/" + examples.CleanupFile, Content: examples.Cleanup})
 	clients := sandboxtest.Connect(t, w)
 	working := Options{Repo: connect.Repo, StartOptions: provision.StartOptions{
-		GitHub: clients.GitHub, Cloud: clients.Cloud, Scope: connect.Repo, Regions: []string{connect.Region}, Engine: provision.EC2,
+		GitHub: clients.GitHub, Cloud: clients.Cloud,
+		Spec: cloud.Spec{
+			Scope: connect.Repo, Regions: []string{connect.Region}, Engine: cloud.EC2,
+		},
 	}}
 	withoutAWS := working
 	withoutAWS.Cloud, withoutAWS.Regions, withoutAWS.CloudErr = nil, nil, errors.New("no profile")

@@ -8,7 +8,11 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/provision"
 	"github.com/runnerctl/runnerctl/runner"
@@ -24,12 +28,12 @@ const (
 )
 
 func (o Options) engine(ctx context.Context) []Check {
-	if o.Engine == provision.EC2 {
+	if o.Engine == cloud.EC2 {
 		return nil
 	}
 	engine, err := terraform.Open(ctx, terraform.Options{Binary: o.TerraformBinary, Override: o.TerraformOverride, Progress: func(message string) {
 		if o.Progress != nil {
-			o.Progress(provision.Event{Text: message})
+			o.Progress(progress.Event{Text: message})
 		}
 	}})
 	if err == nil {
@@ -48,16 +52,16 @@ func (o Options) launch(ctx context.Context, githubWorks bool) []Check {
 		remarks []Check
 		opts    = o.StartOptions
 	)
-	opts.Progress = func(e provision.Event) {
+	opts.Progress = func(e progress.Event) {
 		mu.Lock()
 		defer mu.Unlock()
-		if e.Level != provision.Phase {
+		if e.Level != progress.Phase {
 			remarks = append(remarks, Warning.of(launchCheck, "%s", e.Text))
 		}
 	}
 	opts.Retries = 0 // what retries need of the token has checks of its own
 	if opts.TerraformOverride == "" {
-		opts.Engine = provision.EC2 // Terraform has a check of its own, and takes seconds to open
+		opts.Engine = cloud.EC2 // Terraform has a check of its own, and takes seconds to open
 	}
 	if !githubWorks {
 		opts.GitHub, _ = runner.New(runner.Options{Token: "none", Transport: noGitHub{}}) // fails only on bad options
@@ -78,7 +82,7 @@ func (o Options) launch(ctx context.Context, githubWorks bool) []Check {
 	}
 	var checks []Check
 	for _, region := range o.Regions {
-		if here := slices.DeleteFunc(slices.Clone(placements), func(p provision.Placement) bool { return p.Region != region }); len(here) > 0 {
+		if here := slices.DeleteFunc(slices.Clone(placements), func(p cloud.Placement) bool { return p.Region != region }); len(here) > 0 {
 			checks = append(checks, o.offerings(ctx, here), o.image(here), o.network(ctx, here))
 		}
 	}
@@ -98,8 +102,8 @@ func (noGitHub) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 // offerings asks again, as does network: start goes on without these answers.
-func (o Options) offerings(ctx context.Context, here []provision.Placement) Check {
-	types := distinct(here, func(p provision.Placement) string { return p.Type })
+func (o Options) offerings(ctx context.Context, here []cloud.Placement) Check {
+	types := distinct(here, func(p cloud.Placement) string { return p.Type })
 	zones, err := o.Cloud.Offerings(ctx, here[0].Region, types)
 	if err != nil {
 		return Unchecked.of(offeringsCheck, "%v", err)
@@ -111,13 +115,13 @@ func (o Options) offerings(ctx context.Context, here []provision.Placement) Chec
 	return OK.of(offeringsCheck, "%s", strings.Join(offers, "; "))
 }
 
-func (Options) image(here []provision.Placement) Check {
-	return OK.of(imageCheck, "%s in %s", strings.Join(distinct(here, func(p provision.Placement) string { return p.Image }), ", "), here[0].Region)
+func (Options) image(here []cloud.Placement) Check {
+	return OK.of(imageCheck, "%s in %s", strings.Join(distinct(here, func(p cloud.Placement) string { return p.Image }), ", "), here[0].Region)
 }
 
-func (o Options) network(ctx context.Context, here []provision.Placement) Check {
+func (o Options) network(ctx context.Context, here []cloud.Placement) Check {
 	region := here[0].Region
-	subnets, err := o.Cloud.Subnets(ctx, region, distinct(here, func(p provision.Placement) string { return p.Subnet }))
+	subnets, err := o.Cloud.Subnets(ctx, region, distinct(here, func(p cloud.Placement) string { return p.Subnet }))
 	egress, routesErr := o.Cloud.Egress(ctx, region, subnets)
 	if err = errors.Join(err, routesErr); err != nil {
 		return Unchecked.of(networkCheck, "%v", err)
@@ -127,20 +131,14 @@ func (o Options) network(ctx context.Context, here []provision.Placement) Check 
 		if o.PublicIP != nil {
 			public = *o.PublicIP
 		}
-		if way := egress[subnet.ID]; way != cloud.NATEgress && (way != cloud.InternetEgress || !public) {
+		if way := egress[subnet.ID]; way != ec2.NATEgress && (way != ec2.InternetEgress || !public) {
 			return Unchecked.of(networkCheck, "%s has no plain way to the internet, so only a launch shows whether it reaches GitHub", subnet.ID)
 		}
 	}
-	groups := distinct(here, func(p provision.Placement) string { return strings.Join(p.SecurityGroups, ", ") })
+	groups := distinct(here, func(p cloud.Placement) string { return strings.Join(p.SecurityGroups, ", ") })
 	return OK.of(networkCheck, "%s in %s with a route out; security group %s", report.Count(len(subnets), "subnet"), region, strings.Join(groups, ", "))
 }
 
-func distinct(placements []provision.Placement, part func(provision.Placement) string) []string {
-	var parts []string
-	for _, p := range placements {
-		if !slices.Contains(parts, part(p)) {
-			parts = append(parts, part(p))
-		}
-	}
-	return parts
+func distinct(placements []cloud.Placement, part func(cloud.Placement) string) []string {
+	return lo.UniqMap(placements, func(p cloud.Placement, _ int) string { return part(p) })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/report"
 )
@@ -18,7 +19,7 @@ func Ledger(ctx context.Context, book *ledger.Ledger, budget *ledger.Budget) []C
 	ctx, cancel := context.WithTimeout(ctx, ledgerTimeout)
 	defer cancel()
 	now := time.Now()
-	recent, err := book.Summarize(ctx, ledger.Range{Since: now.AddDate(0, 0, -1), Until: now}, now)
+	recent, err := book.Summarize(ctx, cloud.Period{Since: now.AddDate(0, 0, -1), Until: now}, now)
 	if err == nil {
 		err = book.Probe(ctx)
 	}

@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/pace"
-	"github.com/runnerctl/runnerctl/provision"
 )
 
 const quotaCheck = "quota"
@@ -39,27 +38,22 @@ func (o Options) quotasIn(ctx context.Context, region string) []Check {
 	if err != nil {
 		return []Check{Unchecked.of(quotaCheck, "needs the types' vCPUs in %s", region)}
 	}
-	markets := []cloud.Market{o.Market}
-	if o.Market == provision.SpotFirst {
-		markets = []cloud.Market{cloud.Spot, cloud.OnDemand}
-	}
 	var checks []Check
-	for _, market := range markets {
+	for _, market := range o.Markets() {
 		for _, t := range types {
-			checks = append(checks, o.quota(ctx, region, cloud.QuotaOf(t.Name, market), t))
+			checks = append(checks, o.quota(ctx, region, ec2.QuotaOf(t.Name, market), t))
 		}
 	}
 	return checks
 }
 
-func (o Options) quota(ctx context.Context, region string, q cloud.Quota, t cloud.InstanceType) Check {
+func (o Options) quota(ctx context.Context, region string, q ec2.Quota, t ec2.InstanceType) Check {
 	limit, err := o.Cloud.QuotaVCPUs(ctx, region, q)
 	if err != nil {
 		return Unchecked.of(quotaCheck, "%v Or look at %s", err, q.URL(region))
 	}
-	count := max(o.Count, 1)
-	needed := count * t.VCPUs
-	fact := fmt.Sprintf("%q allows %d vCPUs in %s, used or not; %d x %s needs %d", q.Name, limit, region, count, t.Name, needed)
+	needed := o.Count * t.VCPUs
+	fact := fmt.Sprintf("%q allows %d vCPUs in %s, used or not; %d x %s needs %d", q.Name, limit, region, o.Count, t.Name, needed)
 	// A machine that is shutting down still counts, so the next launch has to wait unless there is room for both.
 	advised := 2 * needed
 	if limit >= advised {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/awserr"
 	"github.com/runnerctl/runnerctl/internal/cli/shell"
 )
 
@@ -27,11 +29,11 @@ func (o Options) shell(ctx context.Context) []Check {
 	case o.Workflow.Run.ID != 0:
 		return notReached("the computer and the AWS identity of whoever opens the shell: run doctor there", pluginCheck, permissionCheck, agentCheck)
 	}
-	machines, err := o.Cloud.Inventory(ctx, o.Regions, cloud.HasTag(cloud.TagSchema))
+	found, err := o.Cloud.List(ctx, o.Regions, cloud.Query{})
 	if err != nil {
 		return append(notReached("a list of the machines", permissionCheck, agentCheck), plugin(ctx))
 	}
-	machines = slices.DeleteFunc(machines, func(m cloud.Machine) bool { return !m.Managed() })
+	machines := slices.DeleteFunc(found.Machines, func(m cloud.Machine) bool { return !m.Managed() })
 	return []Check{plugin(ctx), o.sessionPermission(ctx, machines), o.agent(ctx, machines)}
 }
 
@@ -50,9 +52,9 @@ func (o Options) sessionPermission(ctx context.Context, machines []cloud.Machine
 		return Unchecked.of(permissionCheck, "ssm:StartSession can be tried only on a machine of ours that has ended: run this again soon after one has")
 	}
 	switch _, err := o.Cloud.StartSession(ctx, machines[i], "true"); {
-	case err == nil, errors.Is(err, cloud.ErrAgentOffline):
+	case err == nil, errors.Is(err, ec2.ErrAgentOffline):
 		return OK.of(permissionCheck, "ssm:StartSession")
-	case cloud.IsDenied(err):
+	case awserr.IsDenied(err):
 		return Warning.of(permissionCheck, "%v", shell.WithPolicyAdvice(err))
 	default:
 		return Unchecked.of(permissionCheck, "%v", err)

@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -76,7 +76,7 @@ func (f workflowFile) passes() []pass {
 func (s step) pass(configuredRegion string) (pass, error) {
 	regions, err := input.Regions(cmp.Or(s.With.Region, configuredRegion))
 	if err == nil && len(regions) == 0 {
-		err = cloud.ErrNoRegion
+		err = ec2.ErrNoRegion
 	}
 	p := pass{regions: regions}
 	read := func(text string, parse func(string) (input.Repo, error)) {
@@ -95,5 +95,5 @@ func (s step) pass(configuredRegion string) (pass, error) {
 func (p pass) covers(scope, ownRepo runner.Scope, region string) bool {
 	hasScope := slices.Contains(p.scopes, scope.Name()) || !scope.IsOrg() && slices.Contains(p.scopes, scope.Owner+"/*") ||
 		len(p.scopes) == 0 && scope == ownRepo
-	return !p.opaque && hasScope && (slices.Contains(p.regions, region) || slices.Contains(p.regions, cloud.AllRegions))
+	return !p.opaque && hasScope && (slices.Contains(p.regions, region) || slices.Contains(p.regions, ec2.AllRegions))
 }

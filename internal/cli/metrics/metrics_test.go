@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/internal/cli/metrics"
+	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/reconcile"
 )
 
@@ -26,7 +27,7 @@ func TestHealthFailsWhenPassesStopAndNotWhenTheyFail(t *testing.T) {
 		expect(http.StatusOK)
 		time.Sleep(20 * time.Minute)
 		expect(http.StatusServiceUnavailable)
-		recorder.Record(reconcile.Report{Problems: []error{errors.New("GitHub is down")}}, nil, time.Second)
+		recorder.Record(reconcile.Report{Remarks: report.Remarks{Problems: []error{errors.New("GitHub is down")}}}, nil, time.Second)
 		expect(http.StatusOK)
 	})
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/runnerctl/runnerctl/internal/cli/render"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/report"
+	"github.com/runnerctl/runnerctl/internal/retry"
 	"github.com/runnerctl/runnerctl/reconcile"
-	"github.com/runnerctl/runnerctl/runner"
 )
 
 const (
@@ -44,13 +44,13 @@ func newsOf(r reconcile.Report, spent ledger.Spending) news {
 		if v.Cause != "" {
 			why += "; cause: " + report.Words(v.Cause)
 		}
-		line := fmt.Sprintf("%s (%s, %s) %s. %s", m.ID, plain(m.Type), report.Dollars(v.Cost.SoFar), plain(why), link(m.Run))
+		line := fmt.Sprintf("%s (%s, %s) %s. %s", m.ID, plain(m.Type), report.Dollars(v.Cost.SoFar), plain(why), plain(m.Run.String()))
 		n.ended = append(n.ended, event{"ended " + m.ID, line, v.Cost})
 	}
 	slices.SortStableFunc(n.ended, func(a, b event) int { return cmp.Compare(orZero(b.cost.SoFar), orZero(a.cost.SoFar)) })
 	for _, v := range r.Runs {
-		if url := v.Run.URL(v.Attempt); v.Lost || v.Kind == reconcile.Stranded {
-			n.lost = append(n.lost, event{name: "lost " + url, line: fmt.Sprintf("Job \"%s\" has lost its machine: %s. %s", plain(v.Job), plain(v.Detail), link(url))})
+		if url := v.Run.URL(v.Attempt); v.Lost || v.Kind == retry.Stranded {
+			n.lost = append(n.lost, event{name: "lost " + url, line: fmt.Sprintf("Job \"%s\" has lost its machine: %s. %s", plain(v.Job), plain(v.Detail), plain(url))})
 		}
 	}
 	for _, level := range []float64{ledger.LowBudget, 1} {
@@ -98,8 +98,8 @@ func (n news) text(subject, logURL string) string {
 	if len(lines) == 0 {
 		return ""
 	}
-	if link(logURL) != "" {
-		lines = append(lines, "Log: "+link(logURL))
+	if logURL != "" {
+		lines = append(lines, "Log: "+plain(logURL))
 	}
 	return "runnerctl, " + plain(subject) + ": " + strings.Join(lines, "\n")
 }
@@ -133,12 +133,4 @@ func plain(text string) string {
 		text = string(runes[:maxTextRunes-1]) + "…"
 	}
 	return markup.Replace(render.Line(text))
-}
-
-// link is empty for anything but a run's address, since people can edit the tag that it comes from.
-func link(url string) string {
-	if _, _, isRun := runner.ParseRunURL(url); !isRun {
-		return ""
-	}
-	return plain(url)
 }

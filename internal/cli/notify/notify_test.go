@@ -15,8 +15,11 @@ import (
 	"github.com/runnerctl/runnerctl/internal/cli/notify"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/ledger"
+	"github.com/runnerctl/runnerctl/internal/report"
+	"github.com/runnerctl/runnerctl/internal/retry"
 	"github.com/runnerctl/runnerctl/internal/sandbox/s3"
 	"github.com/runnerctl/runnerctl/reconcile"
+	"github.com/runnerctl/runnerctl/runner"
 )
 
 const run = "https://github.com/acme/ml/actions/runs/7/attempts/1"
@@ -61,7 +64,7 @@ func (w *webhook) notifier(t *testing.T, bucket *s3.Bucket) *notify.Notifier {
 func leaks(n int, detail string) (r reconcile.Report) {
 	for i := range n {
 		r.Machines = append(r.Machines, reconcile.Verdict{
-			Machine: cloud.Machine{ID: fmt.Sprint("i-", i), Type: "g5.xlarge", Record: cloud.Record{Run: run}},
+			Machine: cloud.Machine{ID: fmt.Sprint("i-", i), Type: "g5.xlarge", Record: cloud.Record{Run: runner.ParseRunURL(run)}},
 			Action:  reconcile.End, Reason: reconcile.Finished, Detail: detail, Cost: cloud.Cost{SoFar: new(2.0), Wasted: new(0.5)},
 		})
 	}
@@ -69,8 +72,8 @@ func leaks(n int, detail string) (r reconcile.Report) {
 }
 
 func TestEachEventIsAnnouncedOnceByOneProcessOrByManyThatShareALedger(t *testing.T) {
-	failing := reconcile.Report{Problems: []error{errors.New("cannot list instances")}}
-	rerun := reconcile.Report{Runs: []reconcile.RunVerdict{{Kind: reconcile.Failed, Job: "train", Lost: true}}}
+	failing := reconcile.Report{Remarks: report.Remarks{Problems: []error{errors.New("cannot list instances")}}}
+	rerun := reconcile.Report{Runs: []retry.Verdict{{Kind: retry.Failed, Job: "train", Lost: true}}}
 	dry := leaks(9, "")
 	dry.DryRun = true
 	for _, bucket := range []*s3.Bucket{nil, s3.New(s3.Options{})} {
@@ -95,7 +98,7 @@ func TestEachEventIsAnnouncedOnceByOneProcessOrByManyThatShareALedger(t *testing
 			if w.texts = nil; bucket != nil {
 				n = w.notifier(t, bucket)
 			}
-			n.Pass(step.report, ledger.Spending{Month: time.Date(2026, 11, 1, 0, 0, 0, 0, time.UTC), Cost: ledger.Amount{USD: step.spent}, BudgetUSD: 100})
+			n.Pass(step.report, ledger.Spending{Month: time.Date(2026, 11, 1, 0, 0, 0, 0, time.UTC), Cost: cloud.Total{USD: step.spent}, BudgetUSD: 100})
 			n.Wait(t.Context(), time.Minute)
 			if got := strings.Join(w.texts, ""); len(w.texts) > 1 || !strings.Contains(got, step.want) || step.want == "" && got != "" || strings.Count(got, "\n") > 4 {
 				t.Errorf("ledger %t, pass %d: got %q, want %q", bucket != nil, i, w.texts, step.want)

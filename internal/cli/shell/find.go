@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	"github.com/runnerctl/runnerctl/cloud"
-	"github.com/runnerctl/runnerctl/internal/evidence"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -19,16 +20,13 @@ type Query struct {
 	Regions []string       // searched before the others
 }
 
-// AmbiguousError means that several running machines answer to a query.
-type AmbiguousError struct{ error }
-
 // Find returns the machine. It needs nothing from GitHub.
-func (q Query) Find(ctx context.Context, aws *cloud.Client) (cloud.Machine, error) {
+func (q Query) Find(ctx context.Context, aws *ec2.Client) (cloud.Machine, error) {
 	matching, err := q.search(ctx, aws, q.Regions)
 	if !slices.ContainsFunc(matching, isLive) {
-		// A launch may have fallen back to another region. Many accounts forbid most regions, so an error there says nothing.
-		enabled, _ := aws.Regions(ctx, append([]string{cloud.AllRegions}, q.Regions...))
-		elsewhere, _ := q.search(ctx, aws, slices.DeleteFunc(enabled, func(region string) bool { return slices.Contains(q.Regions, region) }))
+		// Many accounts forbid most regions, so an error there says nothing.
+		others, _ := aws.OtherRegions(ctx, q.Regions)
+		elsewhere, _ := q.search(ctx, aws, others)
 		matching = append(matching, elsewhere...)
 	}
 	live := slices.DeleteFunc(slices.Clone(matching), func(m cloud.Machine) bool { return !isLive(m) })
@@ -46,21 +44,15 @@ func (q Query) Find(ctx context.Context, aws *cloud.Client) (cloud.Machine, erro
 	return cloud.Machine{}, fmt.Errorf("no machine of runnerctl's in this AWS account answers to %q; `runnerctl list --region all` shows those that run", q.Text)
 }
 
-func isLive(m cloud.Machine) bool { return m.State == cloud.Running || m.State == cloud.Pending }
+func isLive(m cloud.Machine) bool { return m.Billing() }
 
-func (q Query) search(ctx context.Context, aws *cloud.Client, regions []string) ([]cloud.Machine, error) {
-	machines, err := aws.Inventory(ctx, regions, cloud.HasTag(cloud.TagSchema))
-	return slices.DeleteFunc(machines, func(m cloud.Machine) bool { return !q.matches(&m) }), err
-}
-
-func (q Query) matches(m *cloud.Machine) bool {
-	if run, _, ok := runner.ParseRunURL(q.Text); ok {
-		subject := evidence.Ours(m, run.Repo)
-		return subject.Run == run || subject.Claimer() == run
-	}
+func (q Query) search(ctx context.Context, aws *ec2.Client, regions []string) ([]cloud.Machine, error) {
+	found, err := aws.List(ctx, regions, cloud.ParseQuery(q.Text))
 	// Only a label can mean different machines in different repositories.
-	inScope := len(q.Scopes) == 0 || slices.ContainsFunc(q.Scopes, func(scope runner.Scope) bool { return scope.String() == m.Scope })
-	return strings.EqualFold(m.ID, q.Text) || strings.EqualFold(m.Runner, q.Text) || inScope && strings.EqualFold(m.Label, q.Text)
+	return slices.DeleteFunc(found.Machines, func(m cloud.Machine) bool {
+		inScope := len(q.Scopes) == 0 || slices.ContainsFunc(q.Scopes, func(scope runner.Scope) bool { return scope.String() == m.Scope })
+		return !inScope && strings.EqualFold(m.Label, q.Text)
+	}), err
 }
 
 func (q Query) ambiguity(machines []cloud.Machine) error {
@@ -68,5 +60,5 @@ func (q Query) ambiguity(machines []cloud.Machine) error {
 	for _, m := range machines {
 		lines = append(lines, strings.TrimRight(fmt.Sprintf("  %s  %s  %s  %s", m.ID, m.Type, m.Scope, m.Run), " "))
 	}
-	return AmbiguousError{errors.New(strings.Join(lines, "\n"))}
+	return input.Mistake(errors.New(strings.Join(lines, "\n")))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/go-version"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 )
 
 const (
@@ -54,7 +55,7 @@ func FindPlugin(ctx context.Context) (Plugin, error) {
 
 // join runs the plugin until the session is over. It takes no context, because Ctrl-C
 // cancels runnerctl's, and here Ctrl-C is for whatever runs on the machine.
-func (p Plugin) join(m cloud.Machine, s cloud.Session, terminal Terminal, in io.Reader, out io.Writer) error {
+func (p Plugin) join(m cloud.Machine, s ec2.Session, terminal Terminal, in io.Reader, out io.Writer) error {
 	reply, err := json.Marshal(struct {
 		ID    string `json:"SessionId"`
 		URL   string `json:"StreamUrl"`

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/awserr"
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
@@ -31,7 +32,7 @@ const (
 
 // Options say what to run, and where.
 type Options struct {
-	Cloud    *cloud.Client
+	Cloud    *ec2.Client
 	Plugin   Plugin
 	Machine  cloud.Machine
 	Command  Command
@@ -63,13 +64,13 @@ func Run(ctx context.Context, o Options) (status int, err error) {
 
 // start asks for a session even where the machine has no instance profile,
 // since an account's default host management can stand in for one.
-func (o Options) start(ctx context.Context, script string) (cloud.Session, error) {
+func (o Options) start(ctx context.Context, script string) (ec2.Session, error) {
 	m := o.Machine
 	for first := true; ; first = false {
 		session, err := o.Cloud.StartSession(ctx, m, script)
 		age := o.Cloud.Now().Sub(m.Launched)
 		switch {
-		case !errors.Is(err, cloud.ErrAgentOffline):
+		case !errors.Is(err, ec2.ErrAgentOffline):
 			return session, WithPolicyAdvice(err)
 		case m.InstanceProfile == "":
 			return session, fmt.Errorf("%s has no instance profile, so Session Manager cannot reach it: %s", m.ID, ProfileAdvice)

@@ -10,7 +10,7 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/report"
 )
 
@@ -41,7 +41,7 @@ func outlast(ctx context.Context, provider aws.CredentialsProvider, now time.Tim
 		if err != nil {
 			return err
 		}
-		if stated, ok := cloud.StatedExpiry(keys, now); ok {
+		if stated, ok := ec2.StatedExpiry(keys, now); ok {
 			keys.CanExpire, keys.Expires = true, stated
 		}
 		if left = keys.Expires.Sub(now); !keys.CanExpire || left >= lasts {

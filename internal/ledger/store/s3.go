@@ -89,7 +89,7 @@ func (s *S3) Read(ctx context.Context, key string) ([]byte, error) {
 	out, err := inRegion(s, func(region func(*s3.Options)) (*s3.GetObjectOutput, error) {
 		return s.client.Load().GetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucket, Key: new(s.prefix + key)}, region)
 	})
-	if code, _ := awserr.Parts(err); code == "NoSuchKey" {
+	if awserr.Code(err) == "NoSuchKey" {
 		return nil, ErrNotFound
 	} else if err != nil {
 		return nil, s.explain("read", "s3:GetObject", err)

@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
-	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -27,7 +27,7 @@ const Region = "us-east-1"
 // Clients reach one world.
 type Clients struct {
 	GitHub *runner.Client
-	Cloud  *cloud.Client
+	Cloud  *ec2.Client
 }
 
 // Loopback returns clients that talk HTTP to a world that is listening.
@@ -41,7 +41,7 @@ func Through(w *sandbox.World, transport http.RoundTripper) (Clients, error) {
 	if err != nil {
 		return Clients{}, err
 	}
-	client, err := cloud.New(context.Background(), cloud.Options{AWS: &aws.Config{
+	client, err := ec2.New(context.Background(), ec2.Options{AWS: &aws.Config{
 		Region:       Region,
 		BaseEndpoint: aws.String(w.AWSURL()),
 		Credentials:  credentials.NewStaticCredentialsProvider(sandbox.AccessKeyID, sandbox.SecretKey, ""),

@@ -4,7 +4,7 @@
 //	go run ./test/simulation/mutate [-histories N] [-only REGEXP]
 //
 // The product's files are never changed: the edits go into an overlay. Since
-// linking takes longer than most mutants last, one binary holds them all, each
+// linking takes longer than most mutants last, each simulation's binary holds them all, each
 // behind a variable of the environment.
 package main
 
@@ -27,12 +27,16 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// controlHistories are played with every safeguard in, to show that the edits alone break nothing.
-const controlHistories = 200
+const (
+	// controlHistories are played with every safeguard in, to show that the edits alone break nothing.
+	controlHistories = 200
+	// serveIsSlower is about how many other histories take as long as one of serve's.
+	serveIsSlower = 100
+)
 
 var (
 	broken = regexp.MustCompile(`broken: \[(.+?)\]`)
-	first  = regexp.MustCompile(`history (\d+) is the first to fail`)
+	first  = regexp.MustCompile(`(?:history |FAIL: TestNoHistoryBreaksAnInvariant/)(\d+) (?:is the first to fail|\()`)
 )
 
 func main() {
@@ -61,12 +65,13 @@ func run(ctx context.Context, histories int, only string) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	binary, err := build(ctx, dir)
-	if err != nil {
+	if err := build(ctx, dir); err != nil {
 		return err
 	}
-	if r, err := simulate(ctx, binary, safeguard{}, controlHistories); err != nil || r.invariant != "" {
-		return cmp.Or(err, fmt.Errorf("with every safeguard in, the simulation breaks %q", r.invariant))
+	for _, control := range []safeguard{{}, {serve: true}} {
+		if r, err := simulate(ctx, dir, control, controlHistories); err != nil || r.invariant != "" {
+			return cmp.Or(err, fmt.Errorf("with every safeguard in, the simulation breaks %q", r.invariant))
+		}
 	}
 
 	results := make([]result, len(chosen))
@@ -74,7 +79,7 @@ func run(ctx context.Context, histories int, only string) error {
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, s := range chosen {
 		group.Go(func() (err error) {
-			if results[i], err = simulate(ctx, binary, s, histories); err == nil {
+			if results[i], err = simulate(ctx, dir, s, histories); err == nil {
 				fmt.Fprintln(os.Stderr, results[i].row(s))
 			}
 			return err
@@ -93,23 +98,23 @@ func run(ctx context.Context, histories int, only string) error {
 	return nil
 }
 
-func build(ctx context.Context, dir string) (binary string, err error) {
+// build puts both simulations into dir.
+func build(ctx context.Context, dir string) error {
 	goMod, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
 	if err != nil {
-		return "", fmt.Errorf("cannot find the module: %w", err)
+		return fmt.Errorf("cannot find the module: %w", err)
 	}
 	root := filepath.Dir(strings.TrimSpace(string(goMod)))
 	overlay, err := writeOverlay(root, dir)
 	if err != nil {
-		return "", err
+		return err
 	}
-	binary = filepath.Join(dir, "simulation.exe")
-	cmd := exec.CommandContext(ctx, "go", "test", "-c", "-vet=off", "-overlay", overlay, "-o", binary, "./test/simulation")
+	cmd := exec.CommandContext(ctx, "go", "test", "-c", "-vet=off", "-overlay", overlay, "-o", dir, "./test/simulation", "./test/simulation/serve")
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("the edits do not compile (%w):\n%s", err, out)
+		return fmt.Errorf("the edits do not compile (%w):\n%s", err, out)
 	}
-	return binary, nil
+	return nil
 }
 
 // result is the first invariant to break, if any did.
@@ -122,9 +127,13 @@ func (r result) row(s safeguard) string {
 	return fmt.Sprintf("| %s | %s | %d |", s.name, cmp.Or(r.invariant, "**NONE**"), r.history)
 }
 
-func simulate(ctx context.Context, binary string, without safeguard, histories int) (result, error) {
-	cmd := exec.CommandContext(ctx, binary, "-test.run=NoHistoryBreaks", "-rapid.shrinktime=0",
+func simulate(ctx context.Context, dir string, without safeguard, histories int) (result, error) {
+	cmd := exec.CommandContext(ctx, filepath.Join(dir, "simulation.test"), "-test.run=NoHistoryBreaks", "-rapid.shrinktime=0",
 		"-theme="+without.theme, "-histories="+strconv.Itoa(histories))
+	if without.serve {
+		cmd = exec.CommandContext(ctx, filepath.Join(dir, "serve.test"), "-test.run=NoHistoryBreaks", "-test.failfast",
+			"-histories="+strconv.Itoa(max(histories/serveIsSlower, 1)))
+	}
 	cmd.Env = append(os.Environ(), switchVariable+"="+without.name)
 	out, err := cmd.CombinedOutput()
 	if err == nil {

@@ -36,11 +36,16 @@ type safeguard struct {
 	name  string
 	edits []edit
 	theme string // where set, only these histories are played: the others would take long to show it
+	serve bool   // it is the simulation of serve that must notice
 }
 
 func guard(name string, edits ...edit) safeguard { return safeguard{name: name, edits: edits} }
 
-func (s safeguard) in(theme string) safeguard { return safeguard{s.name, s.edits, theme} }
+func (s safeguard) in(theme string) safeguard {
+	return safeguard{name: s.name, edits: s.edits, theme: theme}
+}
+
+func (s safeguard) ofServe() safeguard { return safeguard{name: s.name, edits: s.edits, serve: true} }
 
 // An edit replaces the part of site between « and ». The rest makes it unique in its file.
 type edit struct {

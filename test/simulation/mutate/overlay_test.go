@@ -1,32 +1,23 @@
 package main
 
 import (
-	"go/parser"
-	"go/token"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
 
-const root = "../../.."
-
-func TestEveryEditStillFitsItsFile(t *testing.T) {
-	files, err := mutate(root, safeguards)
-	if err != nil {
+func TestAnEditThatDoesNotFitIsRefused(t *testing.T) {
+	const file = "code.go"
+	root := t.TempDir()
+	if err := os.WriteFile(filepath.Join(root, file), []byte("package reconcile\nreturn\nreturn\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	for name, source := range files {
-		if _, err := parser.ParseFile(token.NewFileSet(), name, source, 0); err != nil {
-			t.Error(err)
-		}
-	}
-}
-
-func TestAnEditThatDoesNotFitIsRefused(t *testing.T) {
 	for want, edits := range map[string][]edit{
-		"has 0 matches": {never(decide, "«no such code»")},
-		"not one":       {never(decide, "«return»")},
-		"marks nothing": {never(decide, "package reconcile")},
-		"overlap":       {never(decide, "«package reconcile»"), never(decide, "package «reconcile»")},
+		"has 0 matches": {never(file, "«no such code»")},
+		"not one":       {never(file, "«return»")},
+		"marks nothing": {never(file, "package reconcile")},
+		"overlap":       {never(file, "«package reconcile»"), never(file, "package «reconcile»")},
 	} {
 		if _, err := mutate(root, []safeguard{guard("stale", edits...)}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got %v, want an error that says %q", edits, err, want)

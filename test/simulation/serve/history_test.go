@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/controller"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
-	"github.com/runnerctl/runnerctl/provision"
 )
 
 var (
@@ -47,7 +47,7 @@ func TestNoHistoryBreaksAnInvariant(t *testing.T) {
 		r := rand.New(rand.NewPCG(uint64(number), 0))
 		pools := []pool{
 			gpu(oneOf(r, 1, 2, 4), oneOf(r, 0, 0, 1)),
-			{"big", controller.Limits{MaxMachines: 3, Warm: oneOf(r, 0, 2)}, func(o *provision.StartOptions) { o.Guest.HoldOnFailure = 20 * time.Minute }},
+			{"big", controller.Limits{MaxMachines: 3, Warm: oneOf(r, 0, 2)}, func(o *cloud.Spec) { o.Guest.HoldOnFailure = 20 * time.Minute }},
 		}[:oneOf(r, 1, 1, 2)]
 		opts := sandbox.Options{
 			Seed: uint64(number), Latency: oneOf(r, 0, 50*time.Millisecond, 2*time.Second),

@@ -11,7 +11,6 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/controller"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
-	"github.com/runnerctl/runnerctl/provision"
 )
 
 func TestAJobGetsAMachineThatEndsWithIt(t *testing.T) {
@@ -51,7 +50,7 @@ func TestJobsBeyondTheLimitWaitTheirTurn(t *testing.T) {
 		expect(w, "machines", len(w.live("gpu")), 3)
 		expect(w, "working", p.status("gpu").Machines[controller.Working], 3)
 		expect(w, "jobs that wait for room", p.status("gpu").Waiting[controller.MaxMachines], 4)
-		expect(w, "dollars an hour", *p.status("gpu").Hourly, 3*sandbox.Price(provision.DefaultInstanceType))
+		expect(w, "dollars an hour", *p.status("gpu").Hourly, 3*sandbox.Price("g4dn.xlarge"))
 		w.waitForJobs(31 * time.Minute)
 		expect(w, "machines in all", len(w.Instances()), 7)
 	}, gpu(3, 0))
@@ -90,12 +89,12 @@ func TestACancelledJobsMachineTakesTheNextOrIdlesOut(t *testing.T) {
 }
 
 func TestARefusedJobWaitsWithItsReasonAndHoldsUpNoOtherPool(t *testing.T) {
-	cpu := pool{"cpu", controller.Limits{MaxMachines: 2}, func(o *provision.StartOptions) { o.InstanceTypes = []string{"g5.xlarge"} }}
+	cpu := pool{"cpu", controller.Limits{MaxMachines: 2}, func(o *cloud.Spec) { o.InstanceTypes = []string{"g5.xlarge"} }}
 	for code, reason := range map[string]controller.Reason{"InsufficientInstanceCapacity": controller.NoCapacity, "VcpuLimitExceeded": controller.Quota} {
 		t.Run(code, func(t *testing.T) {
 			play(t, func(w *world) {
 				p := w.serve()
-				lift := w.Refuse(sandbox.Refusal{Type: provision.DefaultInstanceType, Code: code})
+				lift := w.Refuse(sandbox.Refusal{Type: "g4dn.xlarge", Code: code})
 				w.queue("gpu", 3, time.Minute)
 				w.wait(time.Minute)
 				other := w.queue("cpu", 1, time.Minute)[0]
@@ -158,7 +157,7 @@ func TestASpentBudgetLaunchesNothingAndEndsNoJob(t *testing.T) {
 
 func TestAFailedJobsMachineIsHeldAndKeepsItsPlace(t *testing.T) {
 	held := gpu(1, 0)
-	held.change = func(o *provision.StartOptions) { o.Guest.HoldOnFailure = 30 * time.Minute }
+	held.change = func(o *cloud.Spec) { o.Guest.HoldOnFailure = 30 * time.Minute }
 	play(t, func(w *world) {
 		p := w.serve()
 		failing := w.queue("gpu", 1, time.Minute)[0]
@@ -184,7 +183,7 @@ func TestAFailedJobsMachineIsHeldAndKeepsItsPlace(t *testing.T) {
 
 func TestAReclaimedJobIsRetriedOnAnotherMachine(t *testing.T) {
 	spot := gpu(2, 0)
-	spot.change = func(o *provision.StartOptions) { o.Market, o.Retries = cloud.Spot, 1 }
+	spot.change = func(o *cloud.Spec) { o.Market, o.Retries = cloud.Spot, 1 }
 	play(t, func(w *world) {
 		w.serve()
 		j := w.queue("gpu", 1, time.Hour)[0]

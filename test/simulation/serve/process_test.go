@@ -15,9 +15,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/controller"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
-	"github.com/runnerctl/runnerctl/provision"
 	"github.com/runnerctl/runnerctl/reconcile"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -50,27 +50,29 @@ func (w *world) serve() *process {
 	p.signal = signal
 
 	github := must(runner.New(runner.Options{APIURL: w.GitHubURL(), Token: sandbox.Token, Transport: p}))
-	ec2 := must(cloud.New(ctx, cloud.Options{AWS: &aws.Config{
+	client := must(ec2.New(ctx, ec2.Options{AWS: &aws.Config{
 		Region: "us-east-1", BaseEndpoint: aws.String(w.AWSURL()), HTTPClient: &http.Client{Transport: p, Timeout: 30 * time.Second},
 		Credentials: credentials.NewStaticCredentialsProvider(sandbox.AccessKeyID, sandbox.SecretKey, ""),
 	}}))
 	scope, regions := runner.NewScope("github.com", "acme", "ml"), []string{"us-east-1"}
 	opts := controller.Options{
-		GitHub: github, Cloud: ec2, Scope: scope, Owner: p.name, Watch: w.watch,
-		Reconcile: reconcile.New(reconcile.Options{
-			GitHub: github, Cloud: ec2, Scopes: []runner.Scope{scope}, Regions: regions, Policy: reconcile.DefaultPolicy(), SchedulerRole: schedulerRole,
-		}).Pass,
-		Log: slog.New(slog.NewTextHandler(p, nil)),
+		GitHub: github, Cloud: client, Scope: scope, Owner: p.name, Watch: w.watch,
+		Reconciler: reconcile.New(reconcile.Options{
+			GitHub: github, Cloud: client, Scopes: []runner.Scope{scope}, Regions: regions, Policy: reconcile.DefaultPolicy(), SchedulerRole: schedulerRole,
+			Interval: w.watch,
+		}),
+		Passed: func(reconcile.Report, time.Duration) {},
+		Log:    slog.New(slog.NewTextHandler(p, nil)),
 	}
 	for _, entry := range w.pools {
-		start := provision.StartOptions{
-			GitHub: github, Cloud: ec2, Scope: scope, Regions: regions, Label: entry.name, Engine: provision.EC2,
+		start := cloud.Spec{
+			Scope: scope, Regions: regions, Label: entry.name, Engine: cloud.EC2,
 			MaxLifetime: maxLifetime, BootTimeout: bootTimeout, IdleTimeout: idleTimeout, SchedulerRole: schedulerRole,
 		}
 		if entry.change != nil {
 			entry.change(&start)
 		}
-		opts.Pools = append(opts.Pools, controller.Pool{Name: entry.name, Limits: entry.Limits, Launch: must(provision.Resolve(start))})
+		opts.Pools = append(opts.Pools, controller.Pool{Name: entry.name, Limits: entry.Limits, Spec: start.Resolved()})
 	}
 	if w.adjust != nil {
 		w.adjust(&opts)

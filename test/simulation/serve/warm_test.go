@@ -7,7 +7,6 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
-	"github.com/runnerctl/runnerctl/provision"
 )
 
 func TestAWarmMachineTakesAJobAtOnceAndIsReplaced(t *testing.T) {
@@ -93,7 +92,7 @@ func TestWarmMachinesOfOldSettingsAreLeftToRunOut(t *testing.T) {
 		old := w.serve()
 		w.wait(10 * time.Minute)
 		old.terminate()
-		w.pools[0].change = func(o *provision.StartOptions) { o.InstanceTypes = []string{"g5.xlarge"} }
+		w.pools[0].change = func(o *cloud.Spec) { o.InstanceTypes = []string{"g5.xlarge"} }
 		w.serve()
 		w.wait(idleTimeout + bootTime + time.Minute)
 		expect(w, "idle machines", len(w.idle("gpu")), 1)

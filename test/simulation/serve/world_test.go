@@ -9,9 +9,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/controller"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
-	"github.com/runnerctl/runnerctl/provision"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 type pool struct {
 	name string
 	controller.Limits
-	change func(*provision.StartOptions) // where set
+	change func(*cloud.Spec) // where set
 }
 
 func gpu(maxMachines, warm int) pool {

@@ -1,0 +1,105 @@
+package ec2
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+)
+
+// Arch is a processor architecture, in EC2's words.
+type Arch string
+
+// The architectures that have a Linux runner.
+const (
+	X86 Arch = "x86_64"
+	ARM Arch = "arm64"
+)
+
+// InstanceType is what a launch needs to know of a type.
+type InstanceType struct {
+	Name  string
+	Arch  Arch // empty for a type that is neither X86 nor ARM, such as a Mac
+	VCPUs int
+	GPUs  int // NVIDIA's only; a share of one counts as one
+	Metal bool
+
+	LocalDiskGB int // of all its NVMe instance store
+
+	GPUName          string // such as "T4"
+	PartialGPU       bool   // it has a share of a GPU
+	OtherAccelerator string // the name of one that is not NVIDIA's
+
+	OnlyBootMode string // "legacy-bios" or "uefi", where it cannot do both
+	NeedsENA     bool
+}
+
+// InstanceTypes returns those of the named types that the region has.
+func (c *Client) InstanceTypes(ctx context.Context, region string, names []string) ([]InstanceType, error) {
+	in := &sdk.DescribeInstanceTypesInput{Filters: where("instance-type", names...)}
+	found, err := allPages(ctx, sdk.NewDescribeInstanceTypesPaginator(c.ec2(region), in),
+		func(page *sdk.DescribeInstanceTypesOutput) []types.InstanceTypeInfo { return page.InstanceTypes })
+	return convert(found, newInstanceType), failed("look up instance types", region, err)
+}
+
+// Offerings returns, for each of the named types, the zones that offer it. An
+// offering says nothing about capacity.
+func (c *Client) Offerings(ctx context.Context, region string, names []string) (map[string][]string, error) {
+	in := &sdk.DescribeInstanceTypeOfferingsInput{LocationType: types.LocationTypeAvailabilityZone, Filters: where("instance-type", names...)}
+	found, err := allPages(ctx, sdk.NewDescribeInstanceTypeOfferingsPaginator(c.ec2(region), in),
+		func(page *sdk.DescribeInstanceTypeOfferingsOutput) []types.InstanceTypeOffering {
+			return page.InstanceTypeOfferings
+		})
+	if err != nil {
+		return nil, failed("look up which zones offer the instance types", region, err)
+	}
+	zones := map[string][]string{}
+	for _, offering := range found {
+		name := string(offering.InstanceType)
+		zones[name] = append(zones[name], aws.ToString(offering.Location))
+	}
+	return zones, nil
+}
+
+func newInstanceType(in types.InstanceTypeInfo) InstanceType {
+	t := InstanceType{Name: string(in.InstanceType), Metal: aws.ToBool(in.BareMetal)}
+	for _, arch := range []Arch{X86, ARM} {
+		if in.ProcessorInfo != nil && slices.Contains(in.ProcessorInfo.SupportedArchitectures, types.ArchitectureType(arch)) {
+			t.Arch = arch
+		}
+	}
+	if in.VCpuInfo != nil {
+		t.VCPUs = int(aws.ToInt32(in.VCpuInfo.DefaultVCpus))
+	}
+	if len(in.SupportedBootModes) == 1 {
+		t.OnlyBootMode = string(in.SupportedBootModes[0])
+	}
+	t.NeedsENA = in.NetworkInfo != nil && in.NetworkInfo.EnaSupport == types.EnaSupportRequired
+	if store := in.InstanceStorageInfo; store != nil && store.NvmeSupport != types.EphemeralNvmeSupportUnsupported {
+		t.LocalDiskGB = int(aws.ToInt64(store.TotalSizeInGB))
+	}
+	if in.NeuronInfo != nil && len(in.NeuronInfo.NeuronDevices) > 0 {
+		t.OtherAccelerator = aws.ToString(in.NeuronInfo.NeuronDevices[0].Name)
+	}
+	if in.GpuInfo != nil {
+		for _, gpu := range in.GpuInfo.Gpus {
+			t.addGPU(gpu)
+		}
+	}
+	return t
+}
+
+func (t *InstanceType) addGPU(gpu types.GpuDeviceInfo) {
+	if !strings.EqualFold(aws.ToString(gpu.Manufacturer), "NVIDIA") {
+		t.OtherAccelerator = aws.ToString(gpu.Name)
+		return
+	}
+	// EC2 lists a share of a GPU with a count of 0, and has not always given a logical count.
+	count, size := aws.ToInt32(gpu.Count), aws.ToFloat64(gpu.GpuPartitionSize)
+	t.GPUs += int(cmp.Or(count, aws.ToInt32(gpu.LogicalGpuCount), 1))
+	t.GPUName, t.PartialGPU = aws.ToString(gpu.Name), count == 0 || size > 0 && size < 1
+}

@@ -1,0 +1,15 @@
+package ec2
+
+import "golang.org/x/time/rate"
+
+// pacers hold per-machine calls within EC2's token buckets, which are per
+// account, region and call. They take half of each bucket, because the account
+// has other users, a second reconciler among them.
+type pacers struct {
+	reads  *rate.Limiter
+	writes *rate.Limiter
+}
+
+func newPacers() pacers {
+	return pacers{reads: rate.NewLimiter(10, 50), writes: rate.NewLimiter(2.5, 50)}
+}

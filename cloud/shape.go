@@ -1,0 +1,67 @@
+package cloud
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/runnerctl/runnerctl/internal/input"
+)
+
+// The digest covers the names and the order of these types' fields, and running machines hold it. So they are
+// copies that never change, except to gain a field with the tag `json:",omitzero"`.
+type (
+	shapeImage struct {
+		IDs       []string
+		Parameter string
+		Pattern   string
+		Owners    []string
+	}
+	shapeDisk struct {
+		SizeGiB         int
+		ExtraGiB        int
+		Type            string
+		ThroughputMiBps int
+		IOPS            int
+	}
+	shapeGuest struct {
+		User            string
+		PreRunnerScript string
+		Proxy, NoProxy  string
+		SwapMiB         int
+		StopNotice      time.Duration
+		StallTimeout    time.Duration
+		SkipGPUCheck    bool
+		Scratch         bool          `json:",omitzero"`
+		Pull            string        `json:",omitzero"`
+		NoUsage         bool          `json:",omitzero"`
+		HoldOnFailure   time.Duration `json:",omitzero"`
+	}
+	shapeTag struct{ Key, Value string }
+)
+
+// shape digests the settings that a job could tell apart. An image counts as it
+// was asked for, so that a new release of it does not stop the reuse of running machines.
+func (s Spec) shape() string {
+	sorted := func(list []string) []string { return slices.Sorted(slices.Values(list)) }
+	var tags []shapeTag
+	for _, t := range slices.SortedFunc(slices.Values(s.Tags), func(a, b Tag) int { return strings.Compare(a.Key, b.Key) }) {
+		tags = append(tags, shapeTag{t.Key, t.Value})
+	}
+	i, d, g := s.Image, s.Disk, s.Guest
+	override, _ := input.File(s.TerraformOverride) // the engine reports one that cannot be read
+	digest := sha256.New()
+	_ = json.NewEncoder(digest).Encode([]any{ // plain data, into a writer that cannot fail
+		sorted(s.InstanceTypes), s.Market, sorted(s.Reservations),
+		shapeImage{i.IDs, i.Parameter, i.Pattern, i.Owners},
+		shapeDisk{d.SizeGiB, *cmp.Or(d.ExtraGiB, new(0)), d.Type, d.ThroughputMiBps, d.IOPS},
+		shapeGuest{g.User, g.PreRunnerScript, g.Proxy, g.NoProxy, g.SwapMiB, g.StopNotice, g.StallTimeout, g.SkipGPUCheck, g.Scratch, g.Pull, g.NoUsage, g.HoldOnFailure},
+		sorted(s.Subnets), sorted(s.SecurityGroups), s.PublicIP, s.InstanceProfile, s.KeyName,
+		sorted(s.ExtraLabels), s.RunnerGroup, tags, override,
+	})
+	return hex.EncodeToString(digest.Sum(nil)[:8])
+}

@@ -1,0 +1,43 @@
+package cloud
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+// Running machines hold these digests, and are no longer reused if one moves.
+func TestTheShapeIsAsReleased(t *testing.T) {
+	override := filepath.Join(t.TempDir(), "override.tf")
+	if err := os.WriteFile(override, []byte("# override\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	everySetting := Spec{
+		InstanceTypes: []string{"g6.xlarge", "g5.xlarge"}, Market: SpotFirst, Reservations: []string{"cr-1"},
+		Image: ImageChoice{IDs: []string{"ami-1"}, Parameter: "/p", Pattern: "n*", Owners: []string{"self"}},
+		Disk:  DiskChoice{ExtraGiB: new(2), Disk: Disk{SizeGiB: 1, Type: "io2", ThroughputMiBps: 3, IOPS: 4}},
+		Guest: Guest{
+			User: "u", PreRunnerScript: "s", Proxy: "p", NoProxy: "n", SwapMiB: 5, StopNotice: time.Minute, StallTimeout: time.Hour, SkipGPUCheck: true,
+		},
+		Subnets: []string{"subnet-1"}, SecurityGroups: []string{"sg-1"}, PublicIP: new(true), InstanceProfile: "i", KeyName: "k",
+		ExtraLabels: []string{"x"}, RunnerGroup: "g", Tags: []Tag{{Key: "a", Value: "b"}}, TerraformOverride: override,
+	}
+	wantShape(t, "the defaults", Spec{}.Resolved().Shape, "91b7c4a0f2603e9e")
+	wantShape(t, "every setting", everySetting.Resolved().Shape, "5cbb33f6d703d9e8")
+	everySetting.Guest.Scratch, everySetting.Guest.Pull, everySetting.Guest.NoUsage, everySetting.Guest.HoldOnFailure = true, "redis:7", true, time.Hour
+	wantShape(t, "the settings that count only when set", everySetting.Resolved().Shape, "76f69cb9684a9a19")
+}
+
+func TestTheShapeIgnoresOrderAndTimeouts(t *testing.T) {
+	one := Spec{InstanceTypes: []string{"g5.xlarge", "g6.xlarge"}, Tags: []Tag{{Key: "a"}, {Key: "b"}}}
+	other := Spec{InstanceTypes: []string{"g6.xlarge", "g5.xlarge"}, Tags: []Tag{{Key: "b"}, {Key: "a"}}, IdleTimeout: time.Hour, Engine: EC2}
+	wantShape(t, "shape", one.Resolved().Shape, other.Resolved().Shape)
+}
+
+func wantShape(t *testing.T, of, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: the shape is %s, not %s", of, got, want)
+	}
+}

@@ -106,7 +106,7 @@ func (m *Machine) billedUntil(lastWorked, now time.Time) time.Time {
 	case !m.Halted.IsZero():
 		return m.Halted
 	case !m.ManyJobs && m.HoldOnFailure == 0 && lastWorked.After(m.Created) && !lastWorked.Equal(m.Suspect.Since):
-		return lastWorked // neither its launch nor its mark, so the end of its one job, when the guard powers it off
+		return lastWorked // Billing ended with its only job, when the guard powered it off.
 	case m.State == ShuttingDown || m.State == Stopping:
 		return now
 	}

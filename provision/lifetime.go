@@ -25,7 +25,8 @@ type Change struct {
 // its deadline to cover that. Zero lifts a hold.
 func Hold(length time.Duration) Change {
 	return Change{prolongs: length > 0, apply: func(r *cloud.Record, now time.Time) []cloud.Tag {
-		if r.HoldUntil = now.Add(length); r.HoldUntil.After(r.Deadline) && length > 0 {
+		r.HoldUntil = now.Add(length)
+		if r.HoldUntil.After(r.Deadline) && length > 0 {
 			r.Deadline = r.HoldUntil
 		}
 		return []cloud.Tag{cloud.TimeTag(cloud.TagHoldUntil, r.HoldUntil)}
@@ -44,7 +45,8 @@ func Extend(by time.Duration) Change {
 // Where within is above zero, the deadline comes no later than that.
 func Drain(within time.Duration) Change {
 	return Change{apply: func(r *cloud.Record, now time.Time) []cloud.Tag {
-		if r.Drain = now; within > 0 && now.Add(within).Before(r.Deadline) {
+		r.Drain = now
+		if within > 0 && now.Add(within).Before(r.Deadline) {
 			r.Deadline = now.Add(within)
 		}
 		return []cloud.Tag{cloud.TimeTag(cloud.TagDrain, now)}

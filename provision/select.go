@@ -48,7 +48,8 @@ func (s Selection) find(ctx context.Context, aws *ec2.Client, github *runner.Cli
 	if len(found.missing(s)) > 0 || !s.isAll() && len(s.Query.IDs) == 0 && len(found.Live()) == 0 {
 		regions, err := aws.OtherRegions(ctx, s.Regions)
 		// Many accounts forbid most regions, so this is no failure.
-		if err = cmp.Or(err, search(regions)); err != nil && found.err == nil {
+		err = cmp.Or(err, search(regions))
+		if err != nil && found.err == nil {
 			found.notes = append(found.notes, "not every other region could be searched: "+report.Errors(err)[0].Error())
 		}
 	}

@@ -129,7 +129,7 @@ func TestWhatOnlyAWriteCanRevealIsTheCallersToFixAndLeavesNothing(t *testing.T) 
 			arrange(r)
 			result, err := r.fail(says)
 			if ok := input.IsMistake(err); !ok || len(result.Attempts) > 1 {
-				t.Errorf("want an InputError after one attempt at most, got %d and %v", len(result.Attempts), err)
+				t.Errorf("want a mistake after one attempt at most, got %d and %v", len(result.Attempts), err)
 			}
 		})
 	}

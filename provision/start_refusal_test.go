@@ -27,11 +27,6 @@ func (r *rig) withChoices() {
 func denying(d sandbox.Denial) func(*rig)   { return func(r *rig) { r.DenyLaunch(d) } }
 func refusing(f sandbox.Refusal) func(*rig) { return func(r *rig) { r.Refuse(f) } }
 
-func isInputError(err error) bool {
-	ok := input.IsMistake(err)
-	return ok
-}
-
 func TestWhatIsWrongInOnePlacementMovesTheLaunchToTheNext(t *testing.T) {
 	const nextType, nextMarket, nextRegion = "g6.xlarge in us-east-1a (spot)", "g5.xlarge in us-east-1a (on-demand)", "g5.xlarge in us-east-2a (spot)"
 	for name, c := range map[string]struct {
@@ -112,7 +107,7 @@ func TestWhatIsWrongEverywhereIsExplainedAndNotWaitedFor(t *testing.T) {
 				c.arrange(r)
 				result, err := r.fail(c.says...)
 				wantSame(t, "attempts", len(result.Attempts), c.attempts)
-				wantSame(t, "the caller's to fix", isInputError(err), true)
+				wantSame(t, "the caller's to fix", input.IsMistake(err), true)
 				for _, useless := range []string{"Allow ec2:RunInstances", "raise it at", "--capacity-timeout", "Encoded authorization"} {
 					if strings.Contains(err.Error(), useless) {
 						t.Errorf("the error has %q: %v", useless, err)
@@ -129,7 +124,7 @@ func TestADenialBesideALackOfCapacityIsNotTheCallersToFixAndIsAskedOnce(t *testi
 		r.DenyLaunch(sandbox.Denial{By: bySCP, Market: sandbox.Spot})
 		r.Refuse(sandbox.Refusal{})
 		result, err := r.fail("service control policy", "InsufficientInstanceCapacity", "for 1m")
-		wantSame(t, "the caller's to fix", isInputError(err), false)
+		wantSame(t, "the caller's to fix", input.IsMistake(err), false)
 		wantSame(t, "tries of spot", strings.Count(fmt.Sprint(placesTried(result)), "(spot)"), 1)
 	})
 }

@@ -163,7 +163,7 @@ func (r *rig) refuse(words ...string) {
 	r.ResetCalls()
 	_, err := r.fail(words...)
 	if ok := input.IsMistake(err); !ok || strings.Contains(err.Error(), "\n") {
-		r.t.Errorf("want one InputError, got %v", err)
+		r.t.Errorf("want one mistake, got %v", err)
 	}
 	if writes := r.Calls().Writes(); len(writes) > 0 {
 		r.t.Errorf("a refused launch made these calls: %v", writes.Ops())

@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
+	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/launch"
 	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
@@ -49,7 +50,7 @@ func TestAFaultOfEC2sOwnMovesTheLaunchToTheNextRegionAndIsNotTheCallersToFix(t *
 
 				r.Inject(runInstances, fault)
 				_, err := r.fail("in us-east-1", "in us-east-2", fault.Code)
-				wantSame(t, "the caller's to fix", isInputError(err), false)
+				wantSame(t, "the caller's to fix", input.IsMistake(err), false)
 			})
 		})
 	}
@@ -75,12 +76,12 @@ func TestAnOutageOfTenSecondsOnlyDelaysALaunch(t *testing.T) {
 func TestALongOutageEndsTheLaunchAndABadTokenDoesSoAtOnce(t *testing.T) {
 	inSandbox(t, func(t *testing.T, r *rig) {
 		r.Inject(allOfGitHub, sandbox.Fault{Status: 503})
-		wantSame(t, "the caller's to fix", isInputError(r.failWithin(70*time.Second, "503")), false)
+		wantSame(t, "the caller's to fix", input.IsMistake(r.failWithin(70*time.Second, "503")), false)
 		r.wantSaid(progress.Warning, "still trying")
 	})
 	inSandbox(t, func(t *testing.T, r *rig) {
 		r.RevokeToken(sandbox.Token)
-		wantSame(t, "the caller's to fix", isInputError(r.failWithin(0, "401")), true)
+		wantSame(t, "the caller's to fix", input.IsMistake(r.failWithin(0, "401")), true)
 	})
 	inSandbox(t, func(_ *testing.T, r *rig) {
 		r.Inject(allOfGitHub, sandbox.Fault{Status: 503})

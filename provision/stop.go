@@ -77,7 +77,7 @@ func Stop(ctx context.Context, opts StopOptions) (StopResult, error) {
 	ender, policy := opts.ender(readings)
 	ender.ReadGitHub(ctx, readings)
 	for _, r := range readings {
-		r.Partial = ending.MayHaveJustBeenStopped(r, listedAt) // so that it is read again
+		r.NeedsFullRead = ending.MayHaveJustBeenStopped(r, listedAt)
 	}
 	outcomes := ender.Retire(ctx, orders, policy)
 

@@ -42,7 +42,8 @@ func (p pass) assessAll(ctx context.Context) {
 		p.Problem(err)
 	}
 	for _, m := range p.fleet.live {
-		if m.cpu = cpu[m.Machine.ID]; !m.outcome.Ended && m.err == nil {
+		m.cpu = cpu[m.Machine.ID]
+		if !m.outcome.Ended && m.err == nil {
 			p.applyRules(m)
 		}
 	}
@@ -75,7 +76,8 @@ func (p pass) readCPU(ctx context.Context) (map[string][]cloud.CPUSample, error)
 func (p pass) applyRules(machines ...*machineState) {
 	for _, m := range machines {
 		now := p.Now()
-		if m.decision = decide(m.snapshot, p.opts.Policy, now); m.markedAs(Idle, now) {
+		m.decision = decide(m.snapshot, p.opts.Policy, now)
+		if m.markedAs(Idle, now) {
 			m.IdleFrom = now.Add(-m.stretched(m.idleTimeout(p.opts.Policy)))
 		}
 	}

@@ -119,7 +119,8 @@ func (s snapshot) wait(reason Reason, timeout time.Duration, now time.Time) deci
 	if reason != Idle && s.Last == nil && s.WorksUnseen() { // its job may have failed out of our sight
 		timeout = max(timeout, m.HoldOnFailure)
 	}
-	if d.due = from.Add(timeout); !now.Before(d.due) {
+	d.due = from.Add(timeout)
+	if !now.Before(d.due) {
 		d.action = End
 	}
 	return d

@@ -52,7 +52,8 @@ func (p Policy) quiet(samples []cloud.CPUSample, now time.Time) bool {
 		if sample.Percent >= p.MinCPU || from.Sub(sample.Start) > cloud.CPUPeriod {
 			return false
 		}
-		if from = sample.Start; until.Sub(from) >= p.MinCPUFor {
+		from = sample.Start
+		if until.Sub(from) >= p.MinCPUFor {
 			return true
 		}
 	}

@@ -121,7 +121,7 @@ func (r *Reconciler) List(ctx context.Context) Report {
 	p.fleet.addRenamed(ctx, r.opts.GitHub, p.report)
 	p.assessAll(ctx)
 	doubtful := lo.Take(p.fleet.where(func(m *machineState) bool {
-		return m.action == End && (m.Partial || m.reason == Quiet) || m.Partial && len(m.Runners) == 0 && m.MayBeHeldUnseen()
+		return m.action == End && (m.NeedsFullRead || m.reason == Quiet) || m.NeedsFullRead && len(m.Runners) == 0 && m.MayBeHeldUnseen()
 	}), minSuspectsRead)
 	p.ender.Read(ctx, readingsOf(doubtful))
 	p.applyRules(doubtful...)

@@ -32,7 +32,8 @@ func (r *Reconciler) Settle(ctx context.Context, report Report, waiting func(mar
 	for told := 0; !report.DryRun; {
 		var dues []time.Time
 		for _, v := range report.Machines {
-			if awaited[v.Machine.ID] = awaited[v.Machine.ID] && v.Action == Mark && v.Err == nil; awaited[v.Machine.ID] {
+			awaited[v.Machine.ID] = awaited[v.Machine.ID] && v.Action == Mark && v.Err == nil
+			if awaited[v.Machine.ID] {
 				dues = append(dues, v.Due)
 			}
 		}

@@ -18,7 +18,7 @@ func (p pass) endUnused(ctx context.Context) {
 	queue := p.fleet.where(func(m *machineState) bool { return m.toTerminate() && !m.reason.restsOnEC2() })
 	p.SaveConsoles(ctx, machinesOf(queue))
 	for _, m := range queue {
-		m.action, m.Partial = Defer, m.Partial || p.needsFullRead(m)
+		m.action, m.NeedsFullRead = Defer, m.NeedsFullRead || p.needsFullRead(m)
 	}
 	// Only machines that have expired or stopped since endExpiredOrStopped still have the action End.
 	expiredOrStopped := p.fleet.where((*machineState).toTerminate)

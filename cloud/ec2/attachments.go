@@ -29,7 +29,8 @@ func (c *Client) TagAttachments(ctx context.Context, m cloud.Machine, tags []clo
 			for _, attached := range instance.NetworkInterfaces {
 				// An interface that outlasts the machine came from an override, and has tags of its own.
 				borrowed := attached.Attachment != nil && attached.Attachment.DeleteOnTermination != nil && !*attached.Attachment.DeleteOnTermination
-				if listed = true; !borrowed && attached.NetworkInterfaceId != nil {
+				listed = true
+				if !borrowed && attached.NetworkInterfaceId != nil {
 					ids = append(ids, *attached.NetworkInterfaceId)
 				}
 			}

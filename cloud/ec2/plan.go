@@ -73,7 +73,8 @@ func (p *Planner) Plan(ctx context.Context) ([]Candidate, []error) {
 		readable   []*regionResources
 	)
 	for _, res := range p.readRegions(ctx, p.spec.Regions) {
-		if f.excluded = append(f.excluded, res.errs...); len(res.errs) == 0 {
+		f.excluded = append(f.excluded, res.errs...)
+		if len(res.errs) == 0 {
 			readable = append(readable, res)
 			candidates = append(candidates, p.candidatesIn(res, &f)...)
 		}

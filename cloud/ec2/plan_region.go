@@ -104,7 +104,8 @@ func (p *Planner) readTypesAndImages(ctx context.Context, res *regionResources) 
 }
 
 func (p *Planner) readSubnets(ctx context.Context, res *regionResources) (err error) {
-	if res.subnets, err = p.aws.Subnets(ctx, res.region, p.spec.Subnets); err != nil || len(res.subnets) == 0 {
+	res.subnets, err = p.aws.Subnets(ctx, res.region, p.spec.Subnets)
+	if err != nil || len(res.subnets) == 0 {
 		return err
 	}
 	sortLike(res.subnets, p.spec.Subnets, func(subnet Subnet) string { return subnet.ID })

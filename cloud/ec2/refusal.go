@@ -119,7 +119,8 @@ func (cr *Creator) classify(c Candidate, err error) error {
 		r.Cause = "the account has no role for spot: run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com` once"
 	case kind == kindBadRequest:
 		var local bool
-		if reach, local = extentOfBadRequest(err); !local {
+		reach, local = extentOfBadRequest(err)
+		if !local {
 			return input.Mistake(err)
 		}
 		r.Remedy, r.Cause = ChangeSettings, awserr.Explain(err)
@@ -129,7 +130,8 @@ func (cr *Creator) classify(c Candidate, err error) error {
 }
 
 func noCapacity(r *Refusal) *Refusal {
-	if r.Covers, r.Remedy = samePlacement.from(r.Of), TryLater; r.Of.Reservation != "" {
+	r.Covers, r.Remedy = samePlacement.from(r.Of), TryLater
+	if r.Of.Reservation != "" {
 		r.HeldBy = func(m cloud.Machine) bool {
 			return m.Zone == r.Of.Zone && m.Type == r.Of.Type && m.Market == r.Of.Market
 		}

@@ -81,7 +81,7 @@ func (a *app) runDemo(ctx context.Context, w *sandbox.World) error {
 
 	a.print("")
 	a.print("$ runnerctl start --engine ec2 --instance-type g5.xlarge")
-	return a.launchOnBudget(ctx, books{}, provision.StartOptions{
+	return a.launchOnBudget(ctx, ledgerServices{}, provision.StartOptions{
 		GitHub: clients.GitHub, Cloud: clients.Cloud,
 		Spec: cloud.Spec{
 			Scope: connect.Repo, Regions: regions,

@@ -39,7 +39,7 @@ mode: doctor.`,
 				return err
 			}
 			book, _ := o.ledger.openLedger(cmd.Context(), ledger.Options{}) // ledgerChecks reports a failure
-			opts.Bucket = books{ledger: book}.bucket()
+			opts.Bucket = ledgerServices{ledger: book}.bucket()
 			checks := append(doctor.Examine(cmd.Context(), opts), o.ledger.ledgerChecks(cmd.Context())...)
 			if err := cmd.Context().Err(); err != nil {
 				return fmt.Errorf("interrupted before all was checked: %w", err)
@@ -57,12 +57,14 @@ func (a *app) doctorOptions(ctx context.Context, t target, settings *startSettin
 	if c.server, err = serverURL(); err != nil {
 		return o, input.Mistake(err)
 	}
-	if c.scopes, o.ScopeErr = t.scopes(ctx, c.server); o.ScopeErr != nil {
+	c.scopes, o.ScopeErr = t.scopes(ctx, c.server)
+	if o.ScopeErr != nil {
 		c.scopes = []runner.Scope{{}}
 	}
 	c.github, o.GitHubErr = a.githubClient(ctx, t, c.server)
 	// With no cache, which would hide that prices are denied.
-	if c.cloud, o.CloudErr = ec2.New(ctx, ec2.Options{}); o.CloudErr == nil {
+	c.cloud, o.CloudErr = ec2.New(ctx, ec2.Options{})
+	if o.CloudErr == nil {
 		c.regions, o.RegionErr = c.cloud.Regions(ctx, t.regions)
 	}
 	o.StartOptions, err = settings.options(&c)

@@ -120,7 +120,8 @@ func (o *initOptions) complete(ctx context.Context) (dir string, err error) {
 		regionErr = errors.New(`--region: "all" gives no order to launch in: list the regions, best first`)
 	} else if len(o.regions) == 0 {
 		var client *ec2.Client
-		if client, regionErr = ec2.New(ctx, ec2.Options{}); regionErr == nil {
+		client, regionErr = ec2.New(ctx, ec2.Options{})
+		if regionErr == nil {
 			o.regions, regionErr = client.Regions(ctx, nil)
 		}
 		if regionErr == nil {

@@ -57,15 +57,15 @@ func (s *ledgerSettings) openLedger(ctx context.Context, opts ledger.Options) (*
 	return book, nil
 }
 
-// books are what the settings ask for. Each is nil without its flag.
-type books struct {
+// ledgerServices are what the settings ask for. Each is nil without its flag.
+type ledgerServices struct {
 	ledger   *ledger.Ledger
 	budget   *ledger.Budget
 	notifier *notify.Notifier
 }
 
-// openBooks makes no call. warn is told, from any goroutine, of a message that could not be posted.
-func (a *app) openBooks(ctx context.Context, s *ledgerSettings, c *connection, warn func(string)) (b books, err error) {
+// openLedgerServices makes no call. warn is told, from any goroutine, of a message that could not be posted.
+func (a *app) openLedgerServices(ctx context.Context, s *ledgerSettings, c *connection, warn func(string)) (b ledgerServices, err error) {
 	a.step.Mask(s.webhook)
 	if b.ledger, err = s.openLedger(ctx, ledger.Options{}); err != nil {
 		return b, err
@@ -89,7 +89,7 @@ func (a *app) openBooks(ctx context.Context, s *ledgerSettings, c *connection, w
 }
 
 // bucket is nil unless the ledger is in one.
-func (b books) bucket() launch.Bucket {
+func (b ledgerServices) bucket() launch.Bucket {
 	if b.ledger == nil || !b.ledger.InBucket() {
 		return nil
 	}
@@ -97,7 +97,7 @@ func (b books) bucket() launch.Bucket {
 }
 
 // announce reads the budget, notes in a single pass's report when that runs low, and posts the news.
-func (b books) announce(ctx context.Context, r *reconcile.Report) {
+func (b ledgerServices) announce(ctx context.Context, r *reconcile.Report) {
 	var spent ledger.Spending
 	if b.budget != nil {
 		var err error

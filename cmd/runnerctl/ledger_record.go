@@ -34,7 +34,7 @@ type launchOrder struct {
 }
 
 // poolRecorder records serve's launches. Its passes add each machine's run, workflow and end.
-func (b books) poolRecorder(aws *ec2.Client, warn func(string)) func(context.Context, launch.Started, time.Time) {
+func (b ledgerServices) poolRecorder(aws *ec2.Client, warn func(string)) func(context.Context, launch.Started, time.Time) {
 	return func(ctx context.Context, m launch.Started, began time.Time) {
 		attempt := launch.Attempt{Placement: cloud.Placement{Offer: m.Offer(), Disk: m.Disk}, InstanceID: m.ID}
 		result := launch.Result{Machines: []launch.Started{m}, Attempts: []launch.Attempt{attempt}}
@@ -45,7 +45,7 @@ func (b books) poolRecorder(aws *ec2.Client, warn func(string)) func(context.Con
 }
 
 // recordLaunch records each machine that a launch made or claimed, those that it took away again included.
-func (b books) recordLaunch(ctx context.Context, aws *ec2.Client, order launchOrder, result launch.Result) error {
+func (b ledgerServices) recordLaunch(ctx context.Context, aws *ec2.Client, order launchOrder, result launch.Result) error {
 	if b.ledger == nil {
 		return nil
 	}
@@ -67,7 +67,8 @@ func (b books) recordLaunch(ctx context.Context, aws *ec2.Client, order launchOr
 			m = started.Machine
 		}
 		e := launched(m)
-		if e.Online = now; started.Reused {
+		e.Online = now
+		if started.Reused {
 			e = ledger.FromMachine(&m)
 		}
 		entries = append(entries, e)

@@ -33,7 +33,8 @@ func (a *app) defaultBranch(ctx context.Context, t target) (*defaultBranch, erro
 }
 
 func (b *defaultBranch) read(file string) (string, error) {
-	if file = path.Clean(file); !fs.ValidPath(file) {
+	file = path.Clean(file)
+	if !fs.ValidPath(file) {
 		return "", input.Mistakef("the action reads %s from the default branch: give its path from the top of the repository", file)
 	}
 	if text, known := b.fetched[file]; known {

@@ -44,7 +44,8 @@ func (f poolsFile) read(branch *defaultBranch) (name string, data []byte, err er
 		text, err := branch.read(f.path)
 		return f.path, []byte(text), err
 	}
-	if data, err = input.File(f.path); errors.Is(err, fs.ErrNotExist) {
+	data, err = input.File(f.path)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%w %s: run this at the top of the repository, pass --config, or write one with `runnerctl init --serve`", errNoPoolsFile, f.path)
 	}
 	if err != nil {

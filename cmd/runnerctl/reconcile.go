@@ -82,7 +82,7 @@ func (a *app) reconcile(ctx context.Context, o *reconcileOptions) error {
 	if o.watch > 0 {
 		return a.watch(ctx, c, o)
 	}
-	b, err := a.openBooks(ctx, &o.ledgerSettings, c, a.warn)
+	b, err := a.openLedgerServices(ctx, &o.ledgerSettings, c, a.warn)
 	if err != nil {
 		return err
 	}

@@ -65,7 +65,8 @@ func (o *reportOptions) within(now time.Time) (cloud.Period, error) {
 		_, r.Until = o.until(now)
 	}
 	if o.since != nil {
-		if r.Since, _ = o.since(now); o.until != nil && r.Since.After(r.Until) {
+		r.Since, _ = o.since(now)
+		if o.until != nil && r.Since.After(r.Until) {
 			return r, fmt.Errorf("--since (%s) is after --until (%s): swap them", report.Time(r.Since), report.Time(r.Until))
 		}
 	}

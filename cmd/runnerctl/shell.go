@@ -86,7 +86,8 @@ func findForShell(ctx context.Context, where target, text string) (aws *ec2.Clie
 	if aws, err = ec2.New(ctx, ec2.Options{}); err != nil {
 		return nil, m, input.Mistake(err)
 	}
-	if query.Regions, err = aws.Regions(ctx, where.regions); errors.Is(err, ec2.ErrNoRegion) {
+	query.Regions, err = aws.Regions(ctx, where.regions)
+	if errors.Is(err, ec2.ErrNoRegion) {
 		query.Regions, err = aws.Regions(ctx, []string{ec2.AllRegions})
 	}
 	if err != nil {

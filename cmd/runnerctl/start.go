@@ -58,7 +58,7 @@ given. If any machine fails, or start is interrupted, all of them are taken away
 			if err != nil {
 				return err
 			}
-			b, err := a.openBooks(cmd.Context(), &o.ledger, c, a.warn)
+			b, err := a.openLedgerServices(cmd.Context(), &o.ledger, c, a.warn)
 			if err != nil {
 				return err
 			}
@@ -94,7 +94,7 @@ func (s *startSettings) options(c *connection) (opts provision.StartOptions, err
 }
 
 // launchOnBudget is launch, between a look at the budget and a record in the ledger.
-func (a *app) launchOnBudget(ctx context.Context, b books, opts provision.StartOptions, asJSON bool) error {
+func (a *app) launchOnBudget(ctx context.Context, b ledgerServices, opts provision.StartOptions, asJSON bool) error {
 	began := time.Now()
 	if b.budget != nil {
 		spent, err := b.budget.Check(ctx)

@@ -19,7 +19,7 @@ import (
 
 // A service is what the commands that run until they are stopped have in common: reconcile --watch, and serve.
 type service struct {
-	books
+	ledgerServices
 	out     render.Log
 	log     *slog.Logger
 	metrics *metrics.Recorder
@@ -29,7 +29,7 @@ type service struct {
 func (a *app) newService(ctx context.Context, c *connection, settings *ledgerSettings, every time.Duration, asJSON bool) (s service, err error) {
 	s.out = render.NewLog(a.stdout)
 	s.log, s.metrics = newLogger(s.out, asJSON), metrics.New(every)
-	s.books, err = a.openBooks(ctx, settings, c, notesTo(s.log))
+	s.ledgerServices, err = a.openLedgerServices(ctx, settings, c, notesTo(s.log))
 	if err != nil {
 		s.out.Close()
 	}

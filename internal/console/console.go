@@ -161,7 +161,8 @@ func lines(text string) []string {
 	var out []string
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		line = strings.Map(printable, ansi.Strip(strings.ToValidUTF8(line, "")))
-		if line = strings.TrimSpace(timestamp.ReplaceAllString(line, "")); line != "" {
+		line = strings.TrimSpace(timestamp.ReplaceAllString(line, ""))
+		if line != "" {
 			out = append(out, line)
 		}
 	}

@@ -49,7 +49,7 @@ func (b *backOff) fail(launched, now time.Time) {
 	b.last, b.until = now, now.Add(min(b.first<<doublings, b.limit))
 }
 
-// resume is fail for what an earlier process saw. EC2 lists only its last round or two, so none is tolerated.
+// resume restores a back-off after a restart. EC2 lists only the last one or two failed boots, so the first already counts.
 func (b *backOff) resume(launched, now time.Time) {
 	b.rounds = max(b.rounds, b.tolerated)
 	b.fail(launched, now)

@@ -48,7 +48,8 @@ func (s *state) hear(message *scaleset.Message) {
 		_, wasWaiting := s.waiting[event.ID]
 		switch {
 		case event.Event == scaleset.Assigned:
-			if s.waiting[event.ID] = j; !wasWaiting {
+			s.waiting[event.ID] = j
+			if !wasWaiting {
 				s.log.Info("job queued", j.attrs())
 			}
 		case event.Event != scaleset.Started && event.Event != scaleset.Completed:
@@ -128,7 +129,8 @@ func (s *state) learnFromPass(report reconcile.Report) {
 		if m == nil {
 			continue
 		}
-		if m.hourly = cmp.Or(v.Cost.Hourly, m.hourly); v.Job == nil || s.started[m.Runner] != nil || m.Run.ID != 0 {
+		m.hourly = cmp.Or(v.Cost.Hourly, m.hourly)
+		if v.Job == nil || s.started[m.Runner] != nil || m.Run.ID != 0 {
 			continue
 		}
 		if run := v.Job.Run(); run.ID != 0 {

@@ -24,7 +24,7 @@ func (c *Controller) checkBudget(ctx context.Context) error {
 }
 
 func (p *poolRunner) startLaunch(ctx context.Context, s *state) {
-	l, series := &launchInProgress{began: s.now}, s.series
+	l, launcher := &launchInProgress{began: s.now}, s.launcher
 	s.launches[l] = true
 	order := launch.PoolLaunch{
 		ScaleSet: s.set.ID, Limit: s.MaxMachines, Log: newLaunchLog(s.log),
@@ -34,7 +34,7 @@ func (p *poolRunner) startLaunch(ctx context.Context, s *state) {
 		var started launch.Started
 		err := p.checkBudget(ctx)
 		if err == nil {
-			started, err = series.Launch(ctx, order)
+			started, err = launcher.Launch(ctx, order)
 		}
 		if ctx.Err() != nil {
 			return

@@ -19,11 +19,13 @@ func (p *poolRunner) startRenewal(ctx context.Context, m *machine) {
 	p.work.Go(func() {
 		renewed, err := p.renew(ctx, listed)
 		p.update(func(s *state) {
-			if m.acting = false; renewed {
+			m.acting = false
+			if renewed {
 				m.Claimed, m.updated = s.now, s.now
 				return
 			}
-			if m.nextTry = s.now.Add(renewalRetry); err != nil && ctx.Err() == nil {
+			m.nextTry = s.now.Add(renewalRetry)
+			if err != nil && ctx.Err() == nil {
 				s.log.Warn("lease not renewed", "machine", m.ID, "error", err.Error())
 			}
 		})

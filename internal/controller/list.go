@@ -40,7 +40,8 @@ func (c *Controller) keepListed(ctx context.Context) {
 			})
 			c.work.Go(func() { p.recordRuns(ctx) })
 		}
-		if next = c.opts.Watch; len(l.regions) < len(regions) {
+		next = c.opts.Watch
+		if len(l.regions) < len(regions) {
 			next = min(next, listRetry)
 		}
 	}

@@ -33,8 +33,9 @@ func (p *poolRunner) listen(ctx context.Context) {
 		var planned bool
 		var group string
 		p.locked(func(s *state) {
-			if planned = s.series != nil; planned {
-				group = s.series.Group().Name
+			planned = s.launcher != nil
+			if planned {
+				group = s.launcher.Group().Name
 			}
 		})
 		if !planned { // no job is to be assigned to a pool that has never been able to launch
@@ -68,7 +69,8 @@ func (p *poolRunner) open(ctx context.Context, group string) (*scaleset.Session,
 		if taken && !s.standby {
 			s.log.Info("waiting", "detail", "another listener has this pool; this one takes over when that stops, or its session lapses")
 		}
-		if s.standby = taken; err != nil {
+		s.standby = taken
+		if err != nil {
 			return
 		}
 		s.set, s.openedAt, s.confirmed, s.counts = set, s.now, s.now, session.Statistics
@@ -139,7 +141,8 @@ func (p *poolRunner) poll(ctx context.Context, session *scaleset.Session, last i
 		if err == nil {
 			err = session.Acquire(ctx, offers)
 		}
-		if session.Statistics.Available = 0; err != nil {
+		session.Statistics.Available = 0
+		if err != nil {
 			return last, err
 		}
 	}

@@ -31,13 +31,13 @@ func (p *poolRunner) keepPlanned(ctx context.Context, first chan<- error) {
 	// One Log for all plans, so that what is true of each is said once.
 	log := newLaunchLog(p.state.log)
 	for {
-		series, err := p.plan(ctx, log)
+		launcher, err := p.plan(ctx, log)
 		if err != nil {
 			err = fmt.Errorf("pool %s: %w", p.settings.Name, err)
 		}
 		p.update(func(s *state) {
 			if err == nil || input.IsMistake(err) { // a plan outlasts an outage
-				s.series = series
+				s.launcher = launcher
 			}
 			if err != nil && ctx.Err() == nil {
 				s.lastProblem = err.Error()
@@ -55,28 +55,28 @@ func (p *poolRunner) keepPlanned(ctx context.Context, first chan<- error) {
 	}
 }
 
-func (p *poolRunner) plan(ctx context.Context, log *progress.Log) (*launch.Series, error) {
+func (p *poolRunner) plan(ctx context.Context, log *progress.Log) (*launch.PoolLauncher, error) {
 	engine := p.engines.open(ctx, p.settings.Spec)
 	ctx, cancel := context.WithTimeout(ctx, planTimeout)
 	defer cancel()
-	series, err := p.launcher.Prepare(ctx, launch.Request{Spec: p.settings.Spec, Bucket: p.opts.Bucket, Log: log}, engine)
+	launcher, err := p.launcher.Prepare(ctx, launch.Request{Spec: p.settings.Spec, Bucket: p.opts.Bucket, Log: log}, engine)
 	if engine.Ready() != nil {
 		p.engines.discard(engine)
 	}
 	if err == nil {
-		err = p.checkPrivate(ctx, series)
+		err = p.checkPrivate(ctx, launcher)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return series, nil
+	return launcher, nil
 }
 
 // checkPrivate is part of each plan, since a repository can be made public at any time.
-func (c *Controller) checkPrivate(ctx context.Context, series *launch.Series) error {
+func (c *Controller) checkPrivate(ctx context.Context, launcher *launch.PoolLauncher) error {
 	const risk = "so a fork's pull request could run on these machines. If workflows from forks need approval there, pass --allow-public"
 	scope := c.opts.Scope
-	switch group := series.Group(); {
+	switch group := launcher.Group(); {
 	case c.opts.AllowPublic, scope.IsOrg() && !group.AllowsPublic:
 		return nil
 	case scope.IsOrg():

@@ -31,7 +31,7 @@ type state struct {
 	listTrustedFor time.Duration
 	onJobStarted   func(pool string, waited time.Duration)
 
-	series *launch.Series // nil until the first plan, and after one that found the settings wrong
+	launcher *launch.PoolLauncher // nil until the first plan, and after one that found the settings wrong
 
 	set       scaleset.Set
 	standby   bool
@@ -83,7 +83,7 @@ func (s *state) live() []*machine {
 
 func (s *state) facts() facts {
 	f := facts{
-		now: s.now, current: s.series != nil && s.listening() && s.listed(), shape: s.Spec.Shape,
+		now: s.now, current: s.launcher != nil && s.listening() && s.listed(), shape: s.Spec.Shape,
 		assigned: s.counts.Assigned, running: min(s.counts.Running, s.counts.Assigned), announced: len(s.waiting),
 		machines: s.live(), backOffs: s.backOffs,
 	}

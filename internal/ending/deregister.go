@@ -42,7 +42,8 @@ func (r retirement) deregister(ctx context.Context, all targets) {
 func (r retirement) removeRunners(ctx context.Context, t *target) error {
 	if reading := t.reading; reading.Adopted() && !reading.Retired() {
 		// If this process died after the removal, nothing else would tell the next pass that the machine is its to end.
-		if t.outcome.Err = r.ender.Cloud.RecordRetirement(ctx, reading.Machine, reading.Runners[0].Scope.String()); t.outcome.Err != nil {
+		t.outcome.Err = r.ender.Cloud.RecordRetirement(ctx, reading.Machine, reading.Runners[0].Scope.String())
+		if t.outcome.Err != nil {
 			return nil //nolint:nilerr // the outcome has it
 		}
 	}

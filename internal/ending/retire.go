@@ -134,7 +134,8 @@ func anyTarget(*target) bool     { return true }
 // judge is where it is decided that a machine may end: its caller has a reason, and the policy finds no use.
 func (r retirement) judge(all ...*target) {
 	for _, t := range all {
-		if t.reason = t.askReason(); t.reason != "" {
+		t.reason = t.askReason()
+		if t.reason != "" {
 			t.respects = r.policy(t.reading, t.reason)
 			t.outcome.KeptBy = InUse(t.reading, r.ender.Caller, r.ender.Cloud.Now()) & t.respects
 		}
@@ -147,12 +148,12 @@ func (r retirement) renewStale(ctx context.Context, all targets, maxAge time.Dur
 	for _, limit := range []time.Duration{maxAge, RenewAfter} {
 		overdue := all.due(func(t *target) bool { return RestsOnCloud(t.reason) && t.reading.Age() > limit })
 		for _, t := range overdue {
-			t.reading.Partial = true // its facts from GitHub stay old
+			t.reading.NeedsFullRead = true // its facts from GitHub stay old
 		}
 		r.rereadTagsAndResetAge(ctx, overdue)
 
 		stale := all.due(func(t *target) bool {
-			return !RestsOnCloud(t.reason) && t.reading.Unknown == nil && (t.reading.Partial || t.reading.Age() > limit)
+			return !RestsOnCloud(t.reason) && t.reading.Unknown == nil && (t.reading.NeedsFullRead || t.reading.Age() > limit)
 		})
 		r.ender.Read(ctx, stale.readings())
 		r.judge(stale...)
@@ -188,7 +189,7 @@ func withinMaxAge(ctx context.Context, all targets) (targets, context.Context, c
 		switch reading := t.reading; {
 		case reading.Unknown != nil, t.respects == Free: // the policy does without the evidence
 			left = min(left, max(MaxAge-reading.Age(), MaxAge-RenewAfter))
-		case reading.Age() > MaxAge, reading.Partial && !RestsOnCloud(t.reason):
+		case reading.Age() > MaxAge, reading.NeedsFullRead && !RestsOnCloud(t.reason):
 			reading.Unknown, t.outcome.KeptBy = errTooOld, Unknown
 		default:
 			left = min(left, MaxAge-reading.Age())
@@ -210,7 +211,8 @@ func (r retirement) terminate(ctx context.Context, all targets) {
 	failures := r.ender.Cloud.Terminate(ctx, all.due(needsCall).machines())
 	for _, t := range all.due(anyTarget) {
 		t.outcome.Err = failures[t.reading.Machine.ID]
-		if t.outcome.Ended = t.outcome.Err == nil; t.outcome.Ended && !t.reading.Machine.Gone() {
+		t.outcome.Ended = t.outcome.Err == nil
+		if t.outcome.Ended && !t.reading.Machine.Gone() {
 			t.outcome.At, t.outcome.Reason = r.ender.Cloud.Now(), t.recordedReason()
 		}
 	}

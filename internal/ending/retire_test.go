@@ -65,7 +65,7 @@ func TestRetire(t *testing.T) {
 				ender := ending.Ender{
 					Cloud: clients.Cloud, GitHub: clients.GitHub, Observer: evidence.NewObserver(clients.GitHub), Step: ending.StepsOf(time.Minute),
 				}
-				reading := &evidence.Reading{Subject: evidence.Ours(&listed.Machines[0], connect.Repo), At: evidence.WallClock(), Partial: true}
+				reading := &evidence.Reading{Subject: evidence.Ours(&listed.Machines[0], connect.Repo), At: evidence.WallClock(), NeedsFullRead: true}
 				got := ender.Retire(t.Context(), []ending.Order{{Reading: reading, Reason: func() string { return ending.Idle }}}, ending.ForReconciler)[0]
 				if got.KeptBy != c.keptBy || got.Ended != (c.keptBy == ending.Free) || m.Ended() != got.Ended {
 					t.Errorf("got %+v, and the machine has ended: %t; want it kept by %07b", got, m.Ended(), c.keptBy)

@@ -18,8 +18,8 @@ type Reading struct {
 	Facts
 	// At is when its oldest part was asked for, by WallClock.
 	At time.Time
-	// Partial is set while a job on the machine may be missing from the facts.
-	Partial bool
+	// NeedsFullRead is set while a job on the machine may be missing from the facts.
+	NeedsFullRead bool
 }
 
 // Machines returns a copy of each reading's machine.

@@ -35,8 +35,9 @@ func (o *Observer) ReadFleet(ctx context.Context, fleet []*Reading) (unsettled [
 	})
 	o.largeFleet = len(fleet) > Few
 	for _, r := range fleet {
-		r.Facts, r.Partial = Facts{}, true
-		if r.Unknown = o.listedRunners(ctx, r); r.Unknown == nil && !o.isListedAtWork(ctx, r) {
+		r.Facts, r.NeedsFullRead = Facts{}, true
+		r.Unknown = o.listedRunners(ctx, r)
+		if r.Unknown == nil && !o.isListedAtWork(ctx, r) {
 			unsettled = append(unsettled, r)
 		}
 	}
@@ -68,7 +69,8 @@ func (o *Observer) ReadOwnRuns(ctx context.Context, readings []*Reading) {
 			return err
 		}
 		err := o.ownJobs(ctx, r)
-		if r.Partial = r.Shared() && !r.OnlyJobIsOver(); err != nil || healthy {
+		r.NeedsFullRead = r.Shared() && !r.OnlyJobIsOver()
+		if err != nil || healthy {
 			return err
 		}
 		return otherJobs(r, func(repo runner.Scope) ([]runner.Job, error) {
@@ -86,7 +88,7 @@ func (o *Observer) ReadInFull(ctx context.Context, readings []*Reading) {
 	// All runners come first, since machines share a search. If a search came before a
 	// machine's runner was found gone, it could miss a job that arrived in between.
 	each(readings, func(r *Reading) error {
-		r.Facts, r.Partial = Facts{}, false
+		r.Facts, r.NeedsFullRead = Facts{}, false
 		if r.Adopted() {
 			return o.listedRunners(ctx, r)
 		}

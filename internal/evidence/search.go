@@ -119,7 +119,8 @@ func (o *Observer) jobsOf(ctx context.Context, repo runner.Scope, runs Runs) ([]
 	jobs, errs := make([][]runner.Job, len(toRead)), make([]error, len(toRead))
 	pace.Each(len(toRead), func(i int) {
 		ref, asked := toRead[i], WallClock()
-		if jobs[i], errs[i] = o.Jobs(ctx, ref); errs[i] == nil {
+		jobs[i], errs[i] = o.Jobs(ctx, ref)
+		if errs[i] == nil {
 			o.searched.add(ref, searchedRun{runs[ref.ID], jobs[i], asked})
 		}
 	})

@@ -83,7 +83,8 @@ func (r *Reader) ReadAnnotations(ctx context.Context, e *End) (err error) {
 		return nil
 	}
 	e.Annotated, err = r.GitHub.Annotations(ctx, e.Run().Repo, e.Job)
-	if e.AnnotationsDenied = runner.IsDenied(err); e.AnnotationsDenied {
+	e.AnnotationsDenied = runner.IsDenied(err)
+	if e.AnnotationsDenied {
 		return ErrNoAnnotations
 	}
 	return err

@@ -80,8 +80,10 @@ func countedBack(s string) Period {
 		return nil
 	}
 	return func(now time.Time) (start, end time.Time) {
-		if start = now.UTC().Add(-time.Duration(n) * unit); months > 0 {
-			if start = now.UTC().AddDate(0, -months, 0); start.Day() != now.UTC().Day() {
+		start = now.UTC().Add(-time.Duration(n) * unit)
+		if months > 0 {
+			start = now.UTC().AddDate(0, -months, 0)
+			if start.Day() != now.UTC().Day() {
 				start = start.AddDate(0, 0, -start.Day()) // that month is too short, so take its last day
 			}
 		}

@@ -42,7 +42,8 @@ func Duration(s string) (time.Duration, error) {
 		if nanoseconds > float64(MaxDuration) {
 			return 0, fmt.Errorf("%s is too long: the limit is %d days", quote(s), MaxDuration/day)
 		}
-		if rest = rest[len(term[0]):]; rest == "" {
+		rest = rest[len(term[0]):]
+		if rest == "" {
 			return time.Duration(nanoseconds), nil
 		}
 	}

@@ -76,7 +76,8 @@ func parseWindow(s string) (w Window, err error) {
 	if w.zone, err = parseZone(m[8]); err != nil {
 		return w, err
 	}
-	if w.closes = 24 * 60; m[2] == "" {
+	w.closes = 24 * 60
+	if m[2] == "" {
 		return w, nil
 	}
 	var opensOK, closesOK bool
@@ -98,7 +99,8 @@ func minuteOfDay(hourText, minuteText, half string) (minute int, ok bool) {
 	minute, _ = strconv.Atoi(minuteText)
 	ok = minute < 60 && hour*60+minute <= 24*60
 	if half != "" {
-		if ok, hour = ok && hour >= 1 && hour <= 12, hour%12; strings.EqualFold(half, "pm") {
+		ok, hour = ok && hour >= 1 && hour <= 12, hour%12
+		if strings.EqualFold(half, "pm") {
 			hour += 12
 		}
 	}

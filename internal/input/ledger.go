@@ -50,7 +50,8 @@ func Ledger(s string) (LedgerAddress, error) {
 		}
 		return LedgerAddress{bucket, strings.Trim(path.Clean("/"+prefix), "/")}, nil
 	}
-	if s = strings.TrimPrefix(s, "file://"); s == "" || otherScheme.MatchString(s) {
+	s = strings.TrimPrefix(s, "file://")
+	if s == "" || otherScheme.MatchString(s) {
 		return LedgerAddress{}, fmt.Errorf("%s is not a ledger's address: write s3://BUCKET/PREFIX, or a folder's path", quote(s))
 	}
 	if rest, atHome := strings.CutPrefix(s, "~/"); atHome { // no shell expands it in a variable or an input

@@ -67,7 +67,8 @@ func Commands(s string) ([]string, error) {
 	}
 	var commands []string
 	for line := range strings.Lines(strings.ReplaceAll(s, "\\\n", "")) {
-		if line = trim(line); line != "" && !strings.HasPrefix(line, "#") {
+		line = trim(line)
+		if line != "" && !strings.HasPrefix(line, "#") {
 			commands = append(commands, line)
 		}
 	}

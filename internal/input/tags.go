@@ -61,7 +61,8 @@ func pairedTags(s string) ([]Tag, error) {
 func splitPairs(pairs []string) ([]Tag, error) {
 	var tags []Tag
 	for _, pair := range pairs {
-		if pair = trim(pair); pair == "" {
+		pair = trim(pair)
+		if pair == "" {
 			continue
 		}
 		key, value, ok := strings.Cut(pair, "=")

@@ -120,7 +120,7 @@ func (a *attempt) await(ctx context.Context) (err error) {
 		}
 	}
 	if err == nil && !a.ranked {
-		err = room{a.plan}.checkRank(ctx, a.reg.machine.ID)
+		err = machineLimit{a.plan}.checkRank(ctx, a.reg.machine.ID)
 	}
 	return err
 }
@@ -205,7 +205,7 @@ func (a *attempt) onMachine(ctx context.Context, m cloud.Machine) error {
 		return nil
 	case m.State == cloud.Running:
 		a.ranked = true
-		return room{a.plan}.checkRank(ctx, m.ID)
+		return machineLimit{a.plan}.checkRank(ctx, m.ID)
 	case m.Gone() && refused != nil:
 		return refused
 	}

@@ -44,7 +44,8 @@ func (w *capacityWait) pauseAfter(ctx context.Context, refused refusedRound, bac
 	// One more round follows the last shutdown, which may have finished since this round's refusal.
 	justFinished := w.sawShutdown || w.shutdownUntil.IsZero() &&
 		slices.ContainsFunc(ended, func(m cloud.Machine) bool { return w.aws.Now().Sub(m.Halted) < longestShutdown })
-	if w.sawShutdown = found; !found && !justFinished {
+	w.sawShutdown = found
+	if !found && !justFinished {
 		return 0, ""
 	}
 	w.shutdownUntil = cmp.Or(w.shutdownUntil, time.Now().Add(longestShutdown))

@@ -27,7 +27,8 @@ func (l *Launcher) Check(ctx context.Context, req Request, engine *ec2.Engine) (
 
 	var all, left []cloud.Placement
 	for _, c := range p.candidates {
-		if all = append(all, c.Placement); refused.find(c, time.Time{}) == nil {
+		all = append(all, c.Placement)
+		if refused.find(c, time.Time{}) == nil {
 			left = append(left, c.Placement)
 		}
 	}
@@ -45,7 +46,7 @@ func (l *Launcher) Check(ctx context.Context, req Request, engine *ec2.Engine) (
 		left = all
 	}
 	if len(left) > 0 {
-		err := room{p}.check(ctx, req.Count)
+		err := machineLimit{p}.check(ctx, req.Count)
 		if _, full := errors.AsType[tooManyError](err); full && req.CapacityTimeout > 0 {
 			req.Log.Warn("a launch would have to wait: %v", err)
 		} else {

@@ -35,7 +35,8 @@ func newWaitLimit(p plan) waitLimit {
 
 // left returns how much of a wait until then remains. Where the credentials allow less, cutShort says so.
 func (w waitLimit) left(ctx context.Context, until time.Time) (left time.Duration, cutShort string) {
-	if left = time.Until(until); left <= 0 {
+	left = time.Until(until)
+	if left <= 0 {
 		return 0, ""
 	}
 	expiry := w.aws.CredentialsExpiry(ctx)

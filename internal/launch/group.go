@@ -73,7 +73,7 @@ func (g group) reuseOrLaunch(ctx context.Context) ([]Started, error) {
 func (g group) launchRest(ctx context.Context, reused []Started) ([]Started, error) {
 	req := g.req
 	machines := make([]Started, req.Count-len(reused))
-	if err := waitOutOutage(ctx, req.Log, func() error { return room{g.plan}.check(ctx, len(machines)) }); err != nil {
+	if err := waitOutOutage(ctx, req.Log, func() error { return machineLimit{g.plan}.check(ctx, len(machines)) }); err != nil {
 		return nil, err
 	}
 	if err := g.engine.Ready(); err != nil {

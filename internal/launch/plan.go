@@ -33,7 +33,7 @@ type plan struct {
 	group      runner.Group // zero for a repository
 	startJob   int64
 	inMatrix   bool
-	pool       *PoolLaunch // nil except in a Series
+	pool       *PoolLaunch // nil except in a PoolLauncher
 
 	// usageMayNotFit is why the usage figures would give way to the largest registration, if they would.
 	usageMayNotFit error

@@ -199,7 +199,8 @@ func (p *poller) machinesOf(ctx context.Context, scope runner.Scope, subs []*sub
 	var regions, ids []string
 	query := cloud.Query{Scope: scope.String(), Label: subs[0].record.Label}
 	for _, sub := range subs {
-		if regions = append(regions, sub.region); sub.record.Label != query.Label {
+		regions = append(regions, sub.region)
+		if sub.record.Label != query.Label {
 			query.Label = ""
 		}
 		if id := sub.id.Load(); id != nil {

@@ -18,7 +18,8 @@ func (u *unavailablePlacements) round(ctx context.Context, candidates []ec2.Cand
 	var seen []*ec2.Refusal
 	for _, c := range candidates {
 		if r := u.find(c, began); !slices.Contains(seen, r) {
-			if seen, round = append(seen, r), append(round, *r); r.Refine != nil {
+			seen, round = append(seen, r), append(round, *r)
+			if r.Refine != nil {
 				r.Refine(ctx, &round[len(round)-1])
 			}
 		}

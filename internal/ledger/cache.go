@@ -33,10 +33,12 @@ func (c *cache[T]) get(key string, read func() (T, error)) (T, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if item.used = time.Now(); c.items == nil {
+	item.used = time.Now()
+	if c.items == nil {
 		c.items = map[string]cached[T]{}
 	}
-	if c.items[key] = item; time.Since(c.swept) > cacheLife {
+	c.items[key] = item
+	if time.Since(c.swept) > cacheLife {
 		maps.DeleteFunc(c.items, func(_ string, old cached[T]) bool { return time.Since(old.used) > cacheLife })
 		c.swept = item.used
 	}

@@ -40,7 +40,8 @@ func (w Waste) plus(more Waste, times float64) Waste {
 func (e *Entry) wastedHours(part cloud.Period) (w Waste) {
 	hours := func(since, until time.Time) float64 { return cloud.Between(since, until).Within(part).Hours() }
 	free := e.bootEnd()
-	if w.Boot = hours(e.Launched, free); e.End == nil {
+	w.Boot = hours(e.Launched, free)
+	if e.End == nil {
 		return w
 	}
 	for _, job := range e.End.Jobs {

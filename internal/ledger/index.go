@@ -35,7 +35,8 @@ func (l *Ledger) Index(ctx context.Context) (*Index, error) {
 	if x.base, err = r.newestUsable(ctx, days); err != nil {
 		return nil, err
 	}
-	if r.day = x.base.Day; len(days) > 0 {
+	r.day = x.base.Day
+	if len(days) > 0 {
 		x.newestRollup = days[len(days)-1]
 	}
 	if x.keys, err = r.listLog(ctx, ""); err != nil {
@@ -86,7 +87,8 @@ func (x *Index) Unclosed(ctx context.Context, except func(id string) bool) (map[
 		if m.closed || except(id) {
 			continue
 		}
-		if keys = append(keys, m.keys...); m.rolledUp.ID != "" {
+		keys = append(keys, m.keys...)
+		if m.rolledUp.ID != "" {
 			r.open[id] = m.rolledUp
 		}
 	}

@@ -55,7 +55,8 @@ func (l *Ledger) claim(ctx context.Context, key, event string, now time.Time) (b
 	if err != nil {
 		return false, err
 	}
-	if err = l.store.Create(ctx, key, ours); !errors.Is(err, store.ErrExists) {
+	err = l.store.Create(ctx, key, ours)
+	if !errors.Is(err, store.ErrExists) {
 		return err == nil, err
 	}
 	// It may be our own, if the reply to a first try was lost.

@@ -17,7 +17,8 @@ import (
 func (l *Ledger) Record(ctx context.Context, now time.Time, kind Kind, entries ...Entry) error {
 	return inParallel(ctx, len(entries), func(ctx context.Context, i int) error {
 		e := entries[i]
-		if e.Schema, e.Recorded = Schema, now.UTC().Truncate(time.Millisecond); e.End == nil {
+		e.Schema, e.Recorded = Schema, now.UTC().Truncate(time.Millisecond)
+		if e.End == nil {
 			e.Alive = cmp.Or(e.Alive, now).UTC().Truncate(time.Second)
 		}
 		data, err := json.Marshal(e)

@@ -56,7 +56,8 @@ func AddPrices(ctx context.Context, aws *ec2.Client, entries []Entry) (tryLater 
 	prices, err := aws.Prices(ctx, offers...)
 	for i := range entries {
 		e := &entries[i]
-		if e.Hourly = cmp.Or(e.Hourly, prices.Of(e.offer(e.Market))); e.Market == cloud.Spot {
+		e.Hourly = cmp.Or(e.Hourly, prices.Of(e.offer(e.Market)))
+		if e.Market == cloud.Spot {
 			e.OnDemand = cmp.Or(e.OnDemand, prices.Of(e.offer(cloud.OnDemand)))
 		}
 	}

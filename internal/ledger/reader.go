@@ -151,10 +151,12 @@ func (r *reader) fold(ctx context.Context, keys []logKey) error {
 	}
 	var finished []string
 	for i, key := range keys {
-		if _ = r.skip(errs[i]); errs[i] != nil || r.isClosed(key.id) {
+		_ = r.skip(errs[i])
+		if errs[i] != nil || r.isClosed(key.id) {
 			continue
 		}
-		if r.open[key.id] = Merge(r.open[key.id], entries[i]); key.kind == Closed {
+		r.open[key.id] = Merge(r.open[key.id], entries[i])
+		if key.kind == Closed {
 			finished = append(finished, key.id)
 		}
 	}

@@ -42,7 +42,8 @@ func (t *Totals) add(e *Entry, part, billed cloud.Period) {
 	if e.Hourly != nil {
 		hourly = *e.Hourly
 	}
-	if t.Wasted = t.Wasted.plus(e.wastedHours(part), hourly); e.End == nil || !e.End.AllJobs {
+	t.Wasted = t.Wasted.plus(e.wastedHours(part), hourly)
+	if e.End == nil || !e.End.AllJobs {
 		t.WasteUnknown++
 	}
 	if e.End == nil {

@@ -90,7 +90,8 @@ func (p Pool) Setting(key string) (Setting, bool) {
 func Find(pools []Pool, name string) (Pool, error) {
 	var names []string
 	for _, p := range pools {
-		if names = append(names, p.Name); strings.EqualFold(p.Name, name) {
+		names = append(names, p.Name)
+		if strings.EqualFold(p.Name, name) {
 			return p, nil
 		}
 	}

@@ -14,11 +14,13 @@ const maxExpandedBytes, maxDepth = 4 * MaxBytes, 32
 // findOverflow follows every alias, and returns the line at which the file passes these limits, or 0.
 func findOverflow(node *yaml.Node, depth int, bytesLeft *int) (line int) {
 	target := resolved(node)
-	if *bytesLeft -= 1 + len(target.Value); *bytesLeft < 0 || depth > maxDepth {
+	*bytesLeft -= 1 + len(target.Value)
+	if *bytesLeft < 0 || depth > maxDepth {
 		return node.Line
 	}
 	for _, child := range target.Content {
-		if line = findOverflow(child, depth+1, bytesLeft); line == 0 {
+		line = findOverflow(child, depth+1, bytesLeft)
+		if line == 0 {
 			continue
 		}
 		if node.Kind == yaml.AliasNode {
@@ -46,7 +48,8 @@ type entry struct {
 
 // entries returns a map's keys, followed by those that it merges in with <<.
 func (r *reader) entries(node *yaml.Node, owner string) (all []entry) {
-	if node = resolved(node); isEmpty(node) {
+	node = resolved(node)
+	if isEmpty(node) {
 		return nil
 	}
 	if node.Kind != yaml.MappingNode {

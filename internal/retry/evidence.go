@@ -69,7 +69,7 @@ func (r Retrier) readEnding(ctx context.Context, ref runner.RunRef, j *Job, jobs
 		}
 		j.Machine = nil
 		if latest, _ := found.ByID(m.ID); latest.Managed() {
-			j.Machine = asSeenBy(ref, &latest)
+			j.Machine = withClaimSettings(ref, &latest)
 		}
 	}
 	j.Job = j.Original(jobsOfRun)

@@ -16,13 +16,15 @@ const rerunWindow = 10 * time.Second
 // Where that could cancel a newer run, it returns that run instead.
 func (r Retrier) rerun(ctx context.Context, v *Verdict, judged runner.Run, jobs Jobs) (newer *NewerRun) {
 	if !r.DryRun {
-		if v.Err = r.Writes.Wait(ctx); v.Err != nil {
+		v.Err = r.Writes.Wait(ctx)
+		if v.Err != nil {
 			return nil
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, rerunWindow)
 	defer cancel()
-	if newer, v.Err = r.newerRun(ctx, v.Run); newer == nil && v.Err == nil {
+	newer, v.Err = r.newerRun(ctx, v.Run)
+	if newer == nil && v.Err == nil {
 		r.startAttempt(ctx, v, judged, jobs)
 	}
 	return newer

@@ -51,7 +51,8 @@ func (r Retrier) rescue(ctx context.Context, v *Verdict, labels labelIndex) {
 
 func (r Retrier) rerunCancelled(ctx context.Context, v *Verdict) {
 	run, err := r.awaitCancel(ctx, v)
-	if v.Err = err; err != nil {
+	v.Err = err
+	if err != nil {
 		return
 	}
 	if run.Attempt != v.Attempt {

@@ -85,7 +85,7 @@ func (r Retrier) troubledRuns() map[runner.RunRef][]evidence.Subject {
 		if scope, ours := r.ScopeOf(&r.Listed[i]); ours {
 			s := evidence.Ours(&r.Listed[i], scope)
 			for _, run := range slices.Compact([]runner.RunRef{s.Run, s.Owner()}) {
-				byRun[run] = append(byRun[run], evidence.Ours(asSeenBy(run, s.Machine), scope))
+				byRun[run] = append(byRun[run], evidence.Ours(withClaimSettings(run, s.Machine), scope))
 			}
 		}
 	}
@@ -95,8 +95,8 @@ func (r Retrier) troubledRuns() map[runner.RunRef][]evidence.Subject {
 	return byRun
 }
 
-// asSeenBy gives a machine that the run has claimed the claim's settings, as if the run had launched it.
-func asSeenBy(run runner.RunRef, m *cloud.Machine) *cloud.Machine {
+// withClaimSettings gives a machine that the run has claimed the claim's settings, as if the run had launched it.
+func withClaimSettings(run runner.RunRef, m *cloud.Machine) *cloud.Machine {
 	if m.Claim.Run.ID == 0 || m.Claim.Run.RunRef != run {
 		return m
 	}
@@ -108,7 +108,8 @@ func asSeenBy(run runner.RunRef, m *cloud.Machine) *cloud.Machine {
 func (r Retrier) retry(ctx context.Context, ref runner.RunRef, subjects []evidence.Subject) (v Verdict, worthTelling bool) {
 	v = Verdict{Kind: Failed, Run: ref}
 	attempt, err := r.readAttempt(ctx, ref, subjects)
-	if v.Err = err; len(attempt.Jobs) == 0 {
+	v.Err = err
+	if len(attempt.Jobs) == 0 {
 		return v, false
 	}
 	v.Attempt, v.Job, v.ongoing = attempt.Run.Attempt, attempt.Jobs[0].Name, attempt.Run.Status != runner.Completed

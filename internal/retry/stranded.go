@@ -156,7 +156,8 @@ func (x labelIndex) strand(ref runner.RunRef, job runner.Job, now time.Time) (st
 		if !r.Scope.Contains(ref.Repo) || !x.mayCome(r, now) {
 			continue
 		}
-		if lacking = r.Lacks(job.Labels); len(lacking) == 0 {
+		lacking = r.Lacks(job.Labels)
+		if len(lacking) == 0 {
 			return stranding{}, false
 		}
 	}
@@ -169,7 +170,7 @@ func (x labelIndex) strand(ref runner.RunRef, job runner.Job, now time.Time) (st
 		return stranding{}, false
 	}
 	// A chosen label may belong to a pool that some other workflow starts.
-	launchedHere := slices.ContainsFunc(x.machines[label], func(m *cloud.Machine) bool { return asSeenBy(ref, m).Run.RunRef == ref })
+	launchedHere := slices.ContainsFunc(x.machines[label], func(m *cloud.Machine) bool { return withClaimSettings(ref, m).Run.RunRef == ref })
 	words := fmt.Sprintf("%s for %s, whose machine is gone", queued, job.Labels[i])
 	if !launchedHere && !strings.HasPrefix(label, runner.Prefix) {
 		return stranding{words: words + ": start one with that label"}, true

@@ -121,7 +121,8 @@ func (c *Client) sendOnce(ctx context.Context, r request) (body []byte, retryAft
 	}
 	defer resp.Body.Close()
 	body, err = io.ReadAll(io.LimitReader(resp.Body, maxReply))
-	if body = bytes.TrimPrefix(body, []byte("\ufeff")); err != nil || resp.StatusCode < http.StatusMultipleChoices {
+	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	if err != nil || resp.StatusCode < http.StatusMultipleChoices {
 		if err == nil && resp.StatusCode == http.StatusOK && len(body) == 0 {
 			err = errors.New("GitHub's reply was empty")
 		}

@@ -24,7 +24,8 @@ func (e explainer) fromLedger(ctx context.Context, q query, judged []reconcile.V
 	}
 	listed := map[string]bool{}
 	for _, m := range judged {
-		if listed[m.Machine.ID] = true; q.Name == m.Machine.ID || q.Name == m.Machine.Runner {
+		listed[m.Machine.ID] = true
+		if q.Name == m.Machine.ID || q.Name == m.Machine.Runner {
 			return nil // no other machine can match
 		}
 	}
@@ -59,7 +60,8 @@ func recordedAccount(entry *ledger.Entry, now time.Time) Account {
 	m := new(entry.Machine())
 	a := Account{Verdict: reconcile.Verdict{Machine: *m, Cost: cloud.Cost{Hourly: entry.Hourly}}, FromLedger: true, Timeline: recordedTimeline(entry)}
 	totals := ledger.TotalsOf(entry, now)
-	if a.Estimated = totals.Estimated > 0; entry.Hourly != nil {
+	a.Estimated = totals.Estimated > 0
+	if entry.Hourly != nil {
 		a.Cost.SoFar = &totals.Cost.USD
 	}
 	if entry.Hourly != nil && totals.WasteUnknown == 0 {

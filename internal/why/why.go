@@ -119,7 +119,8 @@ func (e explainer) waitingJobs(ctx context.Context, q query) []retry.WaitingJob 
 	var waiting []retry.WaitingJob
 	for _, job := range q.jobs {
 		known := retry.WaitingForPools(e.Fleet, q.Run, job)
-		if waiting = append(waiting, known...); len(known) > 0 || job.Status != runner.Queued || len(job.Labels) == 0 {
+		waiting = append(waiting, known...)
+		if len(known) > 0 || job.Status != runner.Queued || len(job.Labels) == 0 {
 			continue
 		}
 		for _, scope := range e.Scopes {

@@ -29,7 +29,8 @@ func (s Step) Active() bool { return s.active }
 // Mask hides a secret in the rest of the job's log.
 func (s Step) Mask(secret string) {
 	for line := range strings.Lines(secret) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			s.command("add-mask", line)
 		}
 	}

@@ -109,7 +109,8 @@ func spending(ended []event) string {
 		var usd float64
 		unknown := 0
 		for _, e := range ended {
-			if usd += orZero(part(e.cost)); part(e.cost) == nil {
+			usd += orZero(part(e.cost))
+			if part(e.cost) == nil {
 				unknown++
 			}
 		}

@@ -120,7 +120,8 @@ func (n *Notifier) unannounced(all news, behind bool) (fresh news) {
 		first, err := n.opts.Ledger.Switch(ctx, "errors of "+n.opts.Watcher, failing, all.at)
 		begun, n.inStep = begun && (first || err != nil), err == nil
 	}
-	if n.failing = failing; begun {
+	n.failing = failing
+	if begun {
 		fresh.problems = all.problems
 	}
 	return fresh
@@ -130,7 +131,8 @@ func (n *Notifier) claim(ctx context.Context, events []event, now time.Time) (fr
 	taken := make([]bool, len(events))
 	var claims sync.WaitGroup
 	for i, e := range events {
-		if _, taken[i] = n.announced[e.name]; !taken[i] && n.opts.Ledger != nil {
+		_, taken[i] = n.announced[e.name]
+		if !taken[i] && n.opts.Ledger != nil {
 			claims.Go(func() {
 				first, err := n.opts.Ledger.Claim(ctx, e.name, now)
 				taken[i] = err == nil && !first

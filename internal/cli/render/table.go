@@ -121,7 +121,8 @@ func (t Table) Text(screen Screen) string {
 		case n > 0 && row.Cells[last] != "":
 			line = strings.TrimRight(line, " ") + "\n" + screen.Wrap(proseIndent, row.Cells[last])
 		}
-		if line = strings.TrimRight(line, " "); n == 0 {
+		line = strings.TrimRight(line, " ")
+		if n == 0 {
 			line = screen.paint(faint, line)
 		}
 		b.WriteString(line + "\n")

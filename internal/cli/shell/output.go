@@ -41,7 +41,8 @@ func (o *commandOutput) Write(data []byte) (int, error) {
 		return len(data), nil
 	}
 	var output []byte
-	if output, o.pending, o.ended = bytes.Cut(o.pending, []byte(o.markers.end)); !o.ended {
+	output, o.pending, o.ended = bytes.Cut(o.pending, []byte(o.markers.end))
+	if !o.ended {
 		certain := len(output) - overlap(output, o.markers.end)
 		output, o.pending = output[:certain], output[certain:]
 	}

@@ -44,7 +44,8 @@ func outlast(ctx context.Context, provider aws.CredentialsProvider, now time.Tim
 		if stated, ok := ec2.StatedExpiry(keys, now); ok {
 			keys.CanExpire, keys.Expires = true, stated
 		}
-		if left = keys.Expires.Sub(now); !keys.CanExpire || left >= lasts {
+		left = keys.Expires.Sub(now)
+		if !keys.CanExpire || left >= lasts {
 			return nil
 		}
 		if cache, ok := provider.(*aws.CredentialsCache); ok {

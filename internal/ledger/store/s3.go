@@ -129,7 +129,8 @@ func (s *S3) List(ctx context.Context, folder, after, before string) (keys []str
 				keys = append(keys, key)
 			}
 		}
-		if in.ContinuationToken = page.NextContinuationToken; !aws.ToBool(page.IsTruncated) {
+		in.ContinuationToken = page.NextContinuationToken
+		if !aws.ToBool(page.IsTruncated) {
 			return keys, nil
 		}
 	}

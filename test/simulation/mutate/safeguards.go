@@ -100,7 +100,7 @@ var safeguards = []safeguard{
 	guard("an adopted machine's runners are listed twice", never(observer, "return «!listed»")).in("another tool"),
 	guard("finished runs are searched before an idle end", always(read, "«r.IdleFrom.IsZero()»")).in("pool"),
 	guard("other runs are searched", always(read, "if «!r.Shared()» ||")),
-	guard("a shared machine gets a full search", never(read, "r.Partial = «r.Shared()»")).in("pool"),
+	guard("a shared machine gets a full search", never(read, "r.NeedsFullRead = «r.Shared()»")).in("pool"),
 	guard("named repositories are searched", skip(fleet, "«s.Named = f.Scopes»")),
 	guard("the search covers runs that the index lacks", never(search, "if «belongs(run)» {")).in("pool"),
 
@@ -108,7 +108,7 @@ var safeguards = []safeguard{
 	guard("an online runner is removed first", never(retire, "return «t.respects.Has(Busy)» &&")),
 	guard("a refused removal keeps the machine", edit{deregister, "if «errors.Is(err, runner.ErrNotFound)» {", "(OFF || (OLD))"},
 		never(deregister, "«len(left) > 0»"), never(deregister, "«after[i].Working != nil»")).in("own machine"),
-	guard("a last look before a removal", skip(retire, "«r.renewStale(ctx, batch, renewBeforeRemoval)»"), never(retire, "«reading.Partial» && !Rests")),
+	guard("a last look before a removal", skip(retire, "«r.renewStale(ctx, batch, renewBeforeRemoval)»"), never(retire, "«reading.NeedsFullRead» && !Rests")),
 	guard("another look after a removal", skip(retire, "«r.checkAfterRemoval(ctx, removed)»"), never(retire, "«reading.Age() > MaxAge»,")).in("own machine"),
 	guard("stale evidence is not acted on", swap(facts, "return «WallClock().Sub(r.At)»", "0")).in("reprieve"),
 	guard("evidence ages through a removal", edit{deregister, "«t.outcome.Deregistered = true»", "if OFF { t.reading.At = evidence.WallClock() }; OLD"}).in("reprieve"),

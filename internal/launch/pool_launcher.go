@@ -14,16 +14,16 @@ import (
 	"github.com/runnerctl/runnerctl/runner"
 )
 
-// A Series launches the machines of one pool, any number at once, from a plan that was made
+// A PoolLauncher launches the machines of one pool, any number at once, from a plan that was made
 // ahead. They share their refusals. It should be replaced every few minutes, since images,
 // prices and the runner's version change.
-type Series struct {
+type PoolLauncher struct {
 	launcher *Launcher
 	plan
 	refused *unavailablePlacements
 }
 
-// PoolLaunch is what differs between the launches of a Series.
+// PoolLaunch is what differs between the launches of a PoolLauncher.
 type PoolLaunch struct {
 	ScaleSet int64
 	Limit    int // for the machine's record; it is the pool that keeps it
@@ -33,24 +33,24 @@ type PoolLaunch struct {
 }
 
 // Prepare plans a request whose Label is the pool's name. It makes nothing.
-func (l *Launcher) Prepare(ctx context.Context, req Request, engine *ec2.Engine) (*Series, error) {
+func (l *Launcher) Prepare(ctx context.Context, req Request, engine *ec2.Engine) (*PoolLauncher, error) {
 	req.Pool, req.MaxMachines = "", 0
 	p, problems := l.plan(ctx, req, engine)
 	if err := errors.Join(append(problems, p.engine.Ready())...); err != nil {
 		return nil, err
 	}
-	return &Series{l, p, new(unavailablePlacements)}, nil
+	return &PoolLauncher{l, p, new(unavailablePlacements)}, nil
 }
 
 // Group is the runner group, and zero for a repository.
-func (s *Series) Group() runner.Group { return s.group }
+func (s *PoolLauncher) Group() runner.Group { return s.group }
 
 // ErrRunnerGone comes with a machine that is left running, since a short job may have used its runner up.
 var ErrRunnerGone = errors.New("its runner was removed from GitHub before it was seen online")
 
 // Launch tries each placement once, and returns when a runner is online. Once
 // ctx ends it leaves a booting machine to the pool's next listener.
-func (s *Series) Launch(ctx context.Context, pool PoolLaunch) (Started, error) {
+func (s *PoolLauncher) Launch(ctx context.Context, pool PoolLaunch) (Started, error) {
 	cleanup, release := pace.Grace(context.WithoutCancel(ctx), ctx, rollbackTime)
 	defer release()
 	p := s.plan
@@ -70,7 +70,7 @@ func (s *Series) Launch(ctx context.Context, pool PoolLaunch) (Started, error) {
 	return machine, err
 }
 
-// A PoolRefusal means that EC2 refused every placement of a Series.
+// A PoolRefusal means that EC2 refused every placement of a PoolLauncher.
 type PoolRefusal struct {
 	Quota bool // one of the refusals was for a quota or a reservation that is full
 	text  string

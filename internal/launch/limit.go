@@ -14,11 +14,11 @@ import (
 	"github.com/runnerctl/runnerctl/internal/report"
 )
 
-// room keeps a scope within MaxMachines.
-type room struct{ plan }
+// machineLimit keeps a scope within MaxMachines.
+type machineLimit struct{ plan }
 
 // check refuses machines that would take the scope past MaxMachines.
-func (r room) check(ctx context.Context, more int) error {
+func (r machineLimit) check(ctx context.Context, more int) error {
 	if r.req.MaxMachines == 0 {
 		return nil
 	}
@@ -34,7 +34,7 @@ func (r room) check(ctx context.Context, more int) error {
 
 // checkRank settles the race between launches that all found room at the same
 // time, as those of a matrix do. Each sees the same order, and the last give way.
-func (r room) checkRank(ctx context.Context, id string) error {
+func (r machineLimit) checkRank(ctx context.Context, id string) error {
 	if r.req.MaxMachines == 0 {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (r room) checkRank(ctx context.Context, id string) error {
 // tooManyError means that the scope has no room under MaxMachines, until one of its machines ends.
 type tooManyError struct{ error }
 
-func (r room) tooMany(how string) error {
+func (r machineLimit) tooMany(how string) error {
 	advice := "wait for one to end with --capacity-timeout"
 	if r.req.CapacityTimeout > 0 {
 		advice = "wait longer with --capacity-timeout"
@@ -67,7 +67,7 @@ func (r room) tooMany(how string) error {
 
 // live lists the scope's machines that have not ended. A region that cannot be read
 // may have some, unless it is closed and no launch can have gone there.
-func (r room) live(ctx context.Context) ([]cloud.Machine, error) {
+func (r machineLimit) live(ctx context.Context) ([]cloud.Machine, error) {
 	found, _ := r.aws.List(ctx, r.req.Regions, cloud.Query{Scope: r.req.Scope.String(), FromPool: r.req.Pool})
 	var errs []error
 	for _, region := range r.req.Regions {

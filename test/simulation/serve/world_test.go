@@ -149,7 +149,7 @@ func (w *world) waitFor(what string, within time.Duration, done func() bool) {
 	w.t.Helper()
 	for until := w.Now().Add(within); !done(); w.wait(step) {
 		if !w.Now().Before(until) {
-			w.t.Fatalf("after %v, still waiting until %s", within, what)
+			w.broken("[%s] it is still not so after %v", what, within)
 		}
 	}
 }

@@ -160,19 +160,12 @@ func TestABrokenLedgerEndsNoMachineLater(t *testing.T) {
 		if strings.Contains(without.story(), "with a real start") {
 			continue
 		}
-		// The odd history takes one of two courses by chance, with a ledger or without. A delay would show in every try.
-		for try := 1; ; try++ {
-			with := h.playAs(t, h.theme().withLedger(breakages[seed%len(breakages)]), func(*sim) {})
-			if with.violation != "" {
-				t.Fatalf("%s\n%s", with.story(), with.violation)
-			}
-			if slices.EqualFunc(with.machines, without.machines, endsNoLater) {
-				break
-			}
-			if try == 30 {
-				t.Fatalf("a machine ends later in\n%s\nthan in\n%s", with.story(), without.story())
-			}
-			without = h.play(t)
+		with := h.playAs(t, h.theme().withLedger(breakages[seed%len(breakages)]), func(*sim) {})
+		if with.violation != "" {
+			t.Fatalf("%s\n%s", with.story(), with.violation)
+		}
+		if !slices.EqualFunc(with.machines, without.machines, endsNoLater) {
+			t.Fatalf("a machine ends later in\n%s\nthan in\n%s", with.story(), without.story())
 		}
 		ends += len(slices.DeleteFunc(without.machines, func(m *machine) bool { return m.Ending() == nil }))
 	}

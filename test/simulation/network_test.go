@@ -113,8 +113,10 @@ func (n *network) RoundTrip(out *http.Request) (*http.Response, error) {
 	answer := <-r.reply
 	time.Sleep(answer.frozen)
 	if answer.delay > 0 {
+		// Delays and timeouts are both whole seconds, and Go picks at random among timers that fire together.
+		// A microsecond keeps them apart, so that a history always plays the same.
 		select {
-		case <-time.After(answer.delay):
+		case <-time.After(answer.delay + time.Microsecond):
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

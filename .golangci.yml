@@ -31,65 +31,82 @@ linters:
             - pkg: github.com/runnerctl/runnerctl/internal/cli
             - pkg: github.com/runnerctl/runnerctl/internal/pool
             - pkg: github.com/aws
-        api:
-          files: ["**/provision/*.go", "**/reconcile/*.go", "**/internal/ec2launch/*.go", "**/internal/ec2fleet/*.go", "!$test"]
+        commands:
+          files: ["**/provision/*.go", "**/reconcile/*.go", "!$test"]
           deny:
             - pkg: github.com/runnerctl/runnerctl/cmd
             - pkg: github.com/runnerctl/runnerctl/internal/cli
             - pkg: github.com/runnerctl/runnerctl/internal/controller
+            - pkg: github.com/runnerctl/runnerctl/internal/why
             - pkg: github.com/runnerctl/runnerctl/provision$
             - pkg: github.com/runnerctl/runnerctl/reconcile
+            - pkg: github.com/aws
         launch:
-          files: ["**/internal/launch/*.go", "!$test"]
+          files: ["**/internal/launch/*.go", "**/internal/retry/*.go", "!$test"]
           deny:
             - pkg: github.com/runnerctl/runnerctl/cmd
             - pkg: github.com/runnerctl/runnerctl/internal/cli
             - pkg: github.com/runnerctl/runnerctl/internal/controller
+            - pkg: github.com/runnerctl/runnerctl/internal/why
             - pkg: github.com/runnerctl/runnerctl/provision$
             - pkg: github.com/runnerctl/runnerctl/reconcile
-            - pkg: github.com/runnerctl/runnerctl/internal/ec2
-            - pkg: github.com/runnerctl/runnerctl/internal/awserr
             - pkg: github.com/runnerctl/runnerctl/terraform
             - pkg: github.com/aws
-        ending:
-          files: ["**/internal/ending/*.go", "**/internal/retry/*.go", "!$test"]
+        history:
+          files: ["**/internal/history/*.go", "**/internal/ledger/*.go", "!$test"]
           deny:
             - pkg: github.com/runnerctl/runnerctl/cmd
             - pkg: github.com/runnerctl/runnerctl/internal/cli
             - pkg: github.com/runnerctl/runnerctl/internal/controller
+            - pkg: github.com/runnerctl/runnerctl/internal/why
             - pkg: github.com/runnerctl/runnerctl/provision$
             - pkg: github.com/runnerctl/runnerctl/reconcile
-            - pkg: github.com/runnerctl/runnerctl/internal/ec2
-            - pkg: github.com/runnerctl/runnerctl/internal/awserr
-            - pkg: github.com/runnerctl/runnerctl/terraform
-            - pkg: github.com/aws
             - pkg: github.com/runnerctl/runnerctl/internal/launch
+            - pkg: github.com/runnerctl/runnerctl/internal/retry
+        ending:
+          files: ["**/internal/ending/*.go", "!$test"]
+          deny:
+            - pkg: github.com/runnerctl/runnerctl/cmd
+            - pkg: github.com/runnerctl/runnerctl/internal/cli
+            - pkg: github.com/runnerctl/runnerctl/internal/controller
+            - pkg: github.com/runnerctl/runnerctl/internal/why
+            - pkg: github.com/runnerctl/runnerctl/provision$
+            - pkg: github.com/runnerctl/runnerctl/reconcile
+            - pkg: github.com/runnerctl/runnerctl/internal/launch
+            - pkg: github.com/runnerctl/runnerctl/internal/retry
+            - pkg: github.com/runnerctl/runnerctl/internal/history
+            - pkg: github.com/runnerctl/runnerctl/internal/ledger
+            - pkg: github.com/runnerctl/runnerctl/terraform
+            - pkg: github.com/aws
         evidence:
           files: ["**/internal/evidence/*.go", "!$test"]
+          list-mode: lax
+          allow: [github.com/runnerctl/runnerctl/cloud$, github.com/runnerctl/runnerctl/internal/pace, github.com/runnerctl/runnerctl/runner]
           deny:
-            - pkg: github.com/runnerctl/runnerctl/cmd
-            - pkg: github.com/runnerctl/runnerctl/internal/cli
-            - pkg: github.com/runnerctl/runnerctl/internal/controller
-            - pkg: github.com/runnerctl/runnerctl/provision$
-            - pkg: github.com/runnerctl/runnerctl/reconcile
-            - pkg: github.com/runnerctl/runnerctl/internal/ec2
-            - pkg: github.com/runnerctl/runnerctl/internal/awserr
-            - pkg: github.com/runnerctl/runnerctl/terraform
+            - pkg: github.com/runnerctl/runnerctl
             - pkg: github.com/aws
-            - pkg: github.com/runnerctl/runnerctl/internal/launch
-            - pkg: github.com/runnerctl/runnerctl/internal/ending
         clients:
-          files: ["**/cloud/*.go", "**/runner/*.go", "**/terraform/*.go", "**/internal/guest/*.go", "**/internal/input/*.go", "**/internal/report/*.go", "!$test"]
+          files: ["**/cloud/ec2/*.go", "**/runner/*.go", "**/terraform/*.go", "**/internal/guest/*.go", "**/internal/input/*.go", "**/internal/report/*.go", "!$test"]
           deny:
             - pkg: github.com/runnerctl/runnerctl/cmd
             - pkg: github.com/runnerctl/runnerctl/internal/cli
             - pkg: github.com/runnerctl/runnerctl/internal/controller
+            - pkg: github.com/runnerctl/runnerctl/internal/why
             - pkg: github.com/runnerctl/runnerctl/provision$
             - pkg: github.com/runnerctl/runnerctl/reconcile
-            - pkg: github.com/runnerctl/runnerctl/internal/ec2
             - pkg: github.com/runnerctl/runnerctl/internal/launch
+            - pkg: github.com/runnerctl/runnerctl/internal/retry
+            - pkg: github.com/runnerctl/runnerctl/internal/history
+            - pkg: github.com/runnerctl/runnerctl/internal/ledger
             - pkg: github.com/runnerctl/runnerctl/internal/ending
             - pkg: github.com/runnerctl/runnerctl/internal/evidence
+        model:
+          files: ["**/cloud/*.go", "!$test"]
+          list-mode: lax
+          allow: [github.com/runnerctl/runnerctl/internal/input, github.com/runnerctl/runnerctl/runner]
+          deny:
+            - pkg: github.com/runnerctl/runnerctl
+            - pkg: github.com/aws
         pool:
           files: ["**/internal/pool/*.go", "!$test"]
           list-mode: lax
@@ -113,9 +130,9 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path: ^(internal/ending/retire\.go|cloud/(change|permission)\.go|internal/sandbox/|test/)|_test\.go$
+        path: ^(internal/ending/retire\.go|cloud/ec2/(change|permission)\.go|internal/sandbox/|test/)|_test\.go$
       - linters: [forbidigo] # the name of a permission, which doctor tries as a dry run
-        text: cloud\.TerminateInstances
+        text: ec2\.TerminateInstances
 
 formatters:
   enable: [gofmt]

@@ -9,7 +9,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 # A cache that two checkouts share reports the other's paths, which the exclusions do not match.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
-.PHONY: build test race race-simulation race-serve lint lab simulate simulate-serve simulate-ledger mutate bench generate
+.PHONY: build test race race-simulation race-serve lint lab-tools lab guests simulate simulate-serve simulate-ledger mutate bench generate
 
 build: ## a static bin/runnerctl
 	scripts/build.sh bin/runnerctl
@@ -36,12 +36,17 @@ lint: ## the type check and golangci-lint, on the tests and the lab too; ruff an
 	tools=$$(scripts/lab-tools.sh) && "$$tools/golangci-lint" run
 	tools=$$(scripts/lab-tools.sh) && PATH="$$tools:$$PATH" scripts/lint-python.sh
 
-# The guests run by themselves, because they keep every core busy.
-lab: ## the tests with real tools, which it installs
+lab-tools:
 	scripts/lab-tools.sh
 	scripts/lab-packages.sh
+
+# The guests run by themselves, because they keep every core busy.
+lab: lab-tools ## the tests with real tools, which it installs, and ten of the guest cases
 	go test -tags lab -count=1 -p 2 -timeout 15m $$(go list -tags lab ./test/... | grep -v -e /simulation -e /guest)
-	go test -tags lab -count=1 -timeout 35m ./test/guest
+	go test -tags lab -count=1 -timeout 20m ./test/guest
+
+guests: lab-tools ## every guest case
+	go test -tags lab -count=1 -timeout 60m ./test/guest -every-case
 
 simulate: ## 100,000 random histories, in twenty parts, 10,000 with a ledger and 500 of serve
 	$(MAKE) -j2 -k --output-sync simulate-serve simulate-ledger $(addprefix simulate-part-,$(shell seq 20))
@@ -52,6 +57,7 @@ simulate-serve:
 # The test gives a ledger to every fourth history, and skips the others.
 simulate-ledger:
 	go test ./test/simulation -run TestTheLedgerMatches -v -timeout 0 -histories 40000 -rapid.seed 3000000000
+	go test ./test/simulation -run TestABrokenLedger -v -timeout 0 -histories 30000
 
 simulate-part-%:
 	go test ./test/simulation -run TestNoHistoryBreaksAnInvariant -v -timeout 0 -histories 5000 -rapid.seed $*00000000

@@ -125,6 +125,9 @@ func TestEachForeignNamePointsToAFlagOfStart(t *testing.T) {
 }
 
 func TestAMachulavWorkflowGetsItsDiskSubnetAndTimeoutAndStopOnlyWarnsOfThem(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := launchWorld(t)
 	image := w.AddImage(sandbox.Image{Region: "us-west-2"})
 	subnet := w.AddSubnet(sandbox.Subnet{Zone: "us-west-2b", VPC: "vpc-01234567"})

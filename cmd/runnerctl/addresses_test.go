@@ -15,6 +15,9 @@ type addressDocument struct {
 }
 
 func TestStartAndListGiveAMachinesAddresses(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	for flag, public := range map[string]bool{"--public-ip=true": true, "--public-ip=false": false} {
 		t.Run(flag, func(t *testing.T) {
 			w := newWorld(t, sandbox.Options{})

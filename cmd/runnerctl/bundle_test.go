@@ -47,6 +47,9 @@ func mustFetchItsBundle(t *testing.T, m *sandbox.Instance) (url string) {
 }
 
 func TestAScriptOfOneMiBGoesToTheLedgersBucketInWhateverRegion(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w, bucket := launchWorld(t), s3.New(s3.Options{Region: "eu-west-1"})
 	server := httptest.NewServer(bucket)
 	defer server.Close()
@@ -78,6 +81,9 @@ func TestAScriptThatDoesNotFitLaunchesNothingWithoutABucketThatWorks(t *testing.
 }
 
 func TestWhatFitsInTheUserDataIsNotUploaded(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w, bucket := ledgerWorld(t)
 	invoke(t, exitDone, "start", "--scratch", "--hold-on-failure=1h", "--pre-runner-script", "nvidia-smi -pm 1\napt-get install -y ffmpeg")
 	mustContain(t, sandboxtest.UserData(t, w.Live()[0]), "class Usage", "ffmpeg")

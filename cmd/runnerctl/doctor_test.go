@@ -99,6 +99,9 @@ func TestDoctorWithNoCredentialsAtAllReportsBoth(t *testing.T) {
 }
 
 func TestDoctorNamesEachFaultWithItsFix(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	type world = *sandbox.World
 	deny := func(action string) func(world) { return func(w world) { w.Deny(action) } }
 	grant := func(p sandbox.Permission, level sandbox.Access) func(world) {

@@ -22,6 +22,9 @@ func hasObject(bucket *s3.Bucket, name string) bool {
 }
 
 func TestServeRecordsAMachineWithItsPoolRepositoryAndWorkflow(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w, bucket := ledgerWorld(t)
 	job, until := queueForPool(w), startServe(t, onePool, "--budget", "100").until
 	until(func(string) bool { return hasObject(bucket, ".launch-") })

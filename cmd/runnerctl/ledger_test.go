@@ -49,6 +49,9 @@ func mustCost(t *testing.T, got *float64, ran time.Duration) {
 }
 
 func TestAMachineThatEndedItselfIsReportedAndExplainedAfterEC2HasForgottenIt(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w, bucket := ledgerWorld(t)
 	run, m, job := startJob(t, w)
 	w.Advance(2 * time.Hour)
@@ -76,6 +79,9 @@ func TestAMachineThatEndedItselfIsReportedAndExplainedAfterEC2HasForgottenIt(t *
 }
 
 func TestStopRecordsAnEndThatNoPassSees(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w, _ := ledgerWorld(t)
 	_, m, job := startJob(t, w, "--jobs", "many")
 	w.Advance(time.Hour)
@@ -90,6 +96,9 @@ func TestStopRecordsAnEndThatNoPassSees(t *testing.T) {
 }
 
 func TestAFailedStartsMachineIsCountedToo(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := newWorld(t, sandbox.Options{Boot: func(*sandbox.Instance) sandbox.Boot {
 		return sandbox.Boot{PowerOff: true, Console: "runnerctl: ended reason=boot-failed detail=no libicu\n"}
 	}})
@@ -102,6 +111,9 @@ func TestAFailedStartsMachineIsCountedToo(t *testing.T) {
 }
 
 func TestABrokenLedgerStopsNoLaunchAndNoEndAndTheNextPassMakesItGood(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w, bucket := ledgerWorld(t)
 	bucket.Inject(s3.Put, s3.Fault{Status: http.StatusForbidden})
 	mustContain(t, invoke(t, exitDone, "start").stderr, "warning: cannot write to the ledger", "s3:PutObject")
@@ -123,6 +135,9 @@ func TestABrokenLedgerStopsNoLaunchAndNoEndAndTheNextPassMakesItGood(t *testing.
 }
 
 func TestAStopJobsRecordKeepsARetryThatNoPassCameInTimeFor(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w, _ := ledgerWorld(t)
 	run, m, _ := startJob(t, w, "--retries", "1", "--market", "spot")
 	w.Advance(time.Hour)
@@ -138,6 +153,9 @@ func TestAStopJobsRecordKeepsARetryThatNoPassCameInTimeFor(t *testing.T) {
 }
 
 func TestStartLaunchesNothingOverBudgetOrWhileTheLedgerCannotBeRead(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w, bucket := launchWorld(t), newBucket(t)
 	mustContain(t, invoke(t, exitBadInput, "start", "--budget", "100").stderr, "--budget needs --ledger")
 	setEnv(t, "RUNNERCTL_LEDGER="+bucketAddress)
@@ -253,6 +271,9 @@ func TestAWebhookThatFailsIsAWarningWithoutItsURL(t *testing.T) {
 }
 
 func TestWatchEndsLeaksWhileTheLedgerHangs(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w, bucket := newWorld(t, sandbox.Options{}), newBucket(t)
 	bucket.Inject(s3.List, s3.Fault{Hang: true})
 	watching := startWatching(t, "--ledger", bucketAddress)
@@ -265,6 +286,9 @@ func TestWatchEndsLeaksWhileTheLedgerHangs(t *testing.T) {
 }
 
 func TestWatchRecordsAndAnnounces(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w, bucket, hook := newWorld(t, sandbox.Options{}), newBucket(t), newWebhook(t, http.StatusOK)
 	spendThisMonth(t, 90)
 	orphan, _ := orphanAndWorker(w)
@@ -295,6 +319,9 @@ func TestDoctorChecksTheLedgerAndTheBudget(t *testing.T) {
 }
 
 func TestTheActionTakesALedgerAndReports(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w, _ := ledgerWorld(t)
 	files := inActions(t)
 	setEnv(t, "RUNNERCTL_LEDGER=", inputsVariable+`={"mode": "start", "budget": "500", "ledger": "`+bucketAddress+`"}`)

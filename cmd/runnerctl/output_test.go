@@ -34,6 +34,9 @@ func wantRolledBack(t *testing.T, w *sandbox.World, code int) {
 }
 
 func TestAStartThatCannotWriteItsOutputsIsRolledBack(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := launchWorld(t)
 	inActions(t)
 	t.Setenv("GITHUB_OUTPUT", t.TempDir())
@@ -43,6 +46,9 @@ func TestAStartThatCannotWriteItsOutputsIsRolledBack(t *testing.T) {
 }
 
 func TestAStartThatCannotWriteItsSummaryKeepsItsMachine(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := launchWorld(t)
 	inActions(t)
 	t.Setenv("GITHUB_STEP_SUMMARY", t.TempDir())
@@ -52,12 +58,18 @@ func TestAStartThatCannotWriteItsSummaryKeepsItsMachine(t *testing.T) {
 }
 
 func TestAStartThatCannotPrintItsResultIsRolledBack(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w, stderr := launchWorld(t), new(bytes.Buffer)
 	wantRolledBack(t, w, newApp(closedPipe(), stderr).run(t.Context(), []string{"start"}))
 	mustContain(t, stderr.String(), "cannot write the result: broken pipe")
 }
 
 func TestACancelledStartRollsBackThoughNobodyReadsItsOutput(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	for _, op := range []string{"RunInstances", "ListRunners"} { // the second is the last call of a launch that succeeds
 		t.Run(op, func(t *testing.T) {
 			w := launchWorld(t)
@@ -70,6 +82,9 @@ func TestACancelledStartRollsBackThoughNobodyReadsItsOutput(t *testing.T) {
 }
 
 func TestWatchGoesOnThoughNobodyReadsItsLog(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := newWorld(t, sandbox.Options{})
 	ctx, cancel := context.WithCancel(t.Context())
 	var m *sandbox.Instance

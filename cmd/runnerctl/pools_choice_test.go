@@ -17,6 +17,9 @@ func startedBy(t *testing.T, w *sandbox.World, args ...string) *sandbox.Instance
 }
 
 func TestStartTakesFromAPoolWhatNothingElseHasSet(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := launchWorld(t)
 	withPools(t, `
 defaults: {region: us-west-2, idle-timeout: 5m}
@@ -47,6 +50,9 @@ func TestAPoolThatIsNotThereIsRefused(t *testing.T) {
 }
 
 func TestMaxMachinesOfAPoolCountsOnlyWhatStartLaunchedFromIt(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := launchWorld(t)
 	withPools(t, "pools: {gpu: {max-machines: 1}, cpu: }")
 	w.AddMachine(sandbox.MachineSpec{})
@@ -96,6 +102,9 @@ func runAction(t *testing.T, wantCode int, inputs with) outcome {
 }
 
 func TestTheActionReadsThePoolsFileAndItsScriptsFromTheDefaultBranch(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := actionInCheckout(t, map[string]string{
 		defaultPoolsFile: "\ufeffdefaults:\r\n  pre-runner-script: ./ci/setup.sh\r\npools:\r\n  gpu: {instance-type: g5.xlarge}\r\n  other: {terraform-override: a.tf}\r\n",
 		"ci/setup.sh":    "echo from the default branch\r\n",

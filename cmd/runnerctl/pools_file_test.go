@@ -116,6 +116,9 @@ func TestAPoolsFileMeansTheSameHoweverItWasSaved(t *testing.T) {
 }
 
 func TestConfigTakesTheFilesText(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := launchWorld(t)
 	t.Chdir(t.TempDir())
 	for _, text := range []string{

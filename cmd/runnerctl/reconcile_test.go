@@ -58,6 +58,9 @@ func TestALeakFailsOnlyOnRequestAndAFailureComesFirst(t *testing.T) {
 }
 
 func TestWaitStaysForTheOfflineTimeout(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := newWorld(t, sandbox.Options{})
 	m := w.AddMachine(sandbox.MachineSpec{Runner: sandbox.RunnerOffline})
 	out := invoke(t, exitLeak, "reconcile", "--wait", "--offline-timeout", "2 seconds", "--fail-on-leak")
@@ -172,6 +175,9 @@ func TestTheBurnRateIsUnknownWhileARegionCannotBeRead(t *testing.T) {
 }
 
 func TestTheDemoSaysThatItIsSimulatedAndNeedsNoSettings(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	outside := newWorld(t, sandbox.Options{})
 	t.Setenv("TMPDIR", t.TempDir())
 	out := invoke(t, exitDone, "demo").stdout

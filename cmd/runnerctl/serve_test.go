@@ -87,6 +87,9 @@ func hasRun(w *sandbox.World) func(string) bool {
 }
 
 func TestServeShowsItsJobsInItsLogAndMetricsAndLeavesThemOnSIGTERM(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := launchWorld(t)
 	first, second := queueForPool(w), queueForPool(w)
 	s := startServe(t, onePool, "--listen", "127.0.0.1:0", "--json")
@@ -113,6 +116,9 @@ func TestServeShowsItsJobsInItsLogAndMetricsAndLeavesThemOnSIGTERM(t *testing.T)
 }
 
 func TestOtherCommandsUnderstandAPoolsMachinesWithoutServe(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := launchWorld(t)
 	working := queueForPool(w)
 	s := startServe(t, "pools:\n  gpu:\n    max-machines: 2\n    warm: 1\n")

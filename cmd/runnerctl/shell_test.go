@@ -100,6 +100,9 @@ func TestShellNamesWhatIsMissing(t *testing.T) {
 }
 
 func TestShellWaitsForTheAgentOfANewMachine(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := shellWorld(t)
 	m := w.AddMachine(sandbox.MachineSpec{Age: time.Second})
 	m.SetProfile("runnerctl-machine")
@@ -169,6 +172,9 @@ func TestDoctorChecksEachPieceOfAShell(t *testing.T) {
 }
 
 func TestAKeyWarnsUnlessAGroupLetsSSHIn(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := launchWorld(t)
 	w.AddKeyPair("us-east-1", "laptop")
 	closed := w.AddSecurityGroup(sandbox.SecurityGroup{Name: "runnerctl"})

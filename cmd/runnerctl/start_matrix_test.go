@@ -18,6 +18,9 @@ func inJob(t *testing.T, w *sandbox.World, names ...string) {
 }
 
 func TestStartWarnsWhereAMatrixWouldLoseItsLabel(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	cells := []string{"start (g4dn.xlarge)", "start (g5.xlarge)"}
 	called := []string{"start (g4dn.xlarge) / start", "start (g5.xlarge) / start"}
 	for name, c := range map[string]struct {
@@ -47,6 +50,9 @@ func TestStartWarnsWhereAMatrixWouldLoseItsLabel(t *testing.T) {
 }
 
 func TestStartWarnsWhereCellsGiveOneLabelToDifferentMachines(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	inJob(t, launchWorld(t), "start (a)", "start (b)", "start (c)")
 	invoke(t, exitDone, "start", "--label", "gpu")
 	mustLack(t, invoke(t, exitDone, "start", "--label", "gpu").stderr, "matrix")

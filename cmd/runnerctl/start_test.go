@@ -31,6 +31,9 @@ type startDocument struct {
 }
 
 func TestStartInAWorkflowGivesOutputsASummaryAndNoSecret(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := launchWorld(t)
 	files := inActions(t)
 	run := w.AddRun(sandbox.RunSpec{})
@@ -60,6 +63,9 @@ func TestStartInAWorkflowGivesOutputsASummaryAndNoSecret(t *testing.T) {
 }
 
 func TestStartTakesAnotherToolsInputsAsPeopleTypeThem(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := launchWorld(t)
 	image, group := w.AddImage(sandbox.Image{DiskGiB: 50}), w.AddSecurityGroup(sandbox.SecurityGroup{})
 	subnet := w.AddSubnet(sandbox.Subnet{Zone: "us-east-1c", NoPublicIP: true})
@@ -89,6 +95,9 @@ func TestStartTakesAnotherToolsInputsAsPeopleTypeThem(t *testing.T) {
 }
 
 func TestDisksThatAnImageMarksToBeKeptGoWithTheMachine(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := launchWorld(t)
 	invoke(t, exitDone, "start", "--image", w.AddImage(sandbox.Image{ExtraDisks: []string{"/dev/sdb"}, KeepDisks: true}))
 	if disks := w.Live()[0].Launch().Disks; len(disks) != 2 || !disks[0].DeleteOnTermination || !disks[1].DeleteOnTermination {
@@ -121,8 +130,12 @@ func TestStartExitsTwoOnWhatIsTheCallersToFixAndMakesNothing(t *testing.T) {
 }
 
 func TestAFailedBootExitsOneAndShowsItsConsoleAsText(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	console := "runnerctl: stage packages\n::error::forged \x1b[2J```\nrunnerctl: ended reason=boot-failed detail=no libicu\n"
 	w := newWorld(t, sandbox.Options{Boot: func(*sandbox.Instance) sandbox.Boot { return sandbox.Boot{PowerOff: true, Console: console} }})
+	w.AfterNext(sandbox.Match{Op: "RunInstances"}, func(sandbox.Call) { w.Advance(sandbox.ConsoleLag) })
 	files := inActions(t)
 
 	out := invoke(t, exitFailed, "start", "--engine", "ec2", "--json")
@@ -150,6 +163,9 @@ func TestASignalAfterTheLaunchCallRollsBack(t *testing.T) {
 }
 
 func TestAMachineThatFellBackToAnotherRegionIsStoppedWithNoOutputsAtAll(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := launchWorld(t)
 	setEnv(t, w.AddRun(sandbox.RunSpec{}).Env()...)
 	w.Refuse(sandbox.Refusal{Region: "us-east-1"})

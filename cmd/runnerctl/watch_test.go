@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/runnerctl/runnerctl/internal/sandbox"
@@ -65,20 +66,26 @@ func (w watcher) stop() {
 	}
 }
 
-func TestWatchTakesUpCredentialsThatWereRenewedInTheirFile(t *testing.T) {
-	w := newWorld(t, sandbox.Options{})
+// logIn saves a key in the credentials file, as a tool that renews them does.
+func logIn(t *testing.T, key string) {
+	t.Helper()
 	setEnv(t, "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=")
-	logIn := func(key string) {
-		profile := "[default]\naws_access_key_id=" + key + "\naws_secret_access_key=" + sandbox.SecretKey + "\n"
-		if err := os.WriteFile(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), []byte(profile), 0o600); err != nil {
-			t.Fatal(err)
-		}
+	profile := "[default]\naws_access_key_id=" + key + "\naws_secret_access_key=" + sandbox.SecretKey + "\n"
+	if err := os.WriteFile(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), []byte(profile), 0o600); err != nil {
+		t.Fatal(err)
 	}
-	logIn("ASIAOLD")
+}
+
+func TestWatchTakesUpCredentialsThatWereRenewedInTheirFile(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
+	w := newWorld(t, sandbox.Options{})
+	logIn(t, "ASIAOLD")
 	w.Inject(sandbox.Match{Op: "DescribeInstances"}, sandbox.Fault{Code: "RequestExpired"})
 	watch := startWatching(t)
 	watch.await("problem")
-	logIn("ASIANEW")
+	logIn(t, "ASIANEW")
 	watch.await("pass")
 	watch.await("pass")
 	watch.stop()
@@ -87,7 +94,32 @@ func TestWatchTakesUpCredentialsThatWereRenewedInTheirFile(t *testing.T) {
 	}
 }
 
+func TestServeLaunchesWithCredentialsThatWereRenewedInTheirFile(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
+	w := launchWorld(t)
+	logIn(t, "ASIAOLD")
+	s := startServe(t, onePool)
+	s.until(func(string) bool { return w.ScaleSet("gpu") != nil && w.ScaleSet("gpu").State().Listener != "" })
+	logIn(t, "ASIANEW")
+	w.Inject(sandbox.Match{Op: "DescribeInstances"}, sandbox.Fault{Code: "RequestExpired"})
+	s.untilLogged("RequestExpired")
+	s.until(func(string) bool {
+		return slices.ContainsFunc(w.Calls(), func(c sandbox.Call) bool { return c.Caller == "ASIANEW" })
+	})
+	w.ClearFaults()
+	queueForPool(w)
+	s.until(hasRun(w))
+	if launch := w.Calls().Where(sandbox.Match{Op: "RunInstances"}); launch[len(launch)-1].Caller != "ASIANEW" {
+		t.Errorf("it launched with %s", launch[len(launch)-1].Caller)
+	}
+}
+
 func TestWatchLogsServesMetricsSpendsNoQuotaOnAStillFleetAndStopsCleanly(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
 	w := newWorld(t, sandbox.Options{})
 	orphan, _ := orphanAndWorker(w)
 	watch := startWatching(t, "--listen", "127.0.0.1:0")

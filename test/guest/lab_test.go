@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -18,51 +19,59 @@ import (
 	tools "github.com/runnerctl/runnerctl/test/lab"
 )
 
-var maxGuests = flag.Int("guests", 10, "the most guests at a time; each takes up to 640 MiB")
+var (
+	maxGuests = flag.Int("guests", 10, "the most guests at a time; each takes up to 640 MiB")
+	everyCase = flag.Bool("every-case", false, "run every scenario, and not only the main ones")
+)
 
-// The longest come first, so that the others fill their waits.
-var scenarios = []struct {
+type scenario struct {
 	name string
 	run  func(*machine)
-}{
+}
+
+// mainScenarios run on every change. In each list the longest come first, so that the others fill their waits.
+var mainScenarios = []scenario{
 	{"the real runner goes the whole way from a cold boot", wholeWay},
+	{"the real runner reports a shutdown, once its trainers have saved", orderlyShutdown},
+	{"a killed or frozen guard comes back and keeps the deadline", killedGuard},
+	{"a bundle that was altered is not run", alteredBundle},
+	{"a bundle carries a script of 1 MiB beside every feature", largestBundle},
+	{"a failed job's machine stays for its hold and no longer", heldAfterAFailure},
+	{"a machine that never gets a job ends when idle", neverAJob},
+	{"containers are under the cap and get the spot notice", containerJob},
+	{"a job that ignores signals ends at the deadline", ignoredSignals},
+	{"a failed pre-runner script ends the boot", failedScript},
+}
+
+var otherScenarios = []scenario{
 	{"a job fills striped local disks, and is held until the deadline", scratchPullUsageAndHold},
 	{"the image's own volume is used, and a container job sees it", volumeOfTheImage},
 	{"a disk, a pull and an nvidia-smi that fail stop no job", everyFeatureFails},
 	{"the real runner's cancelled job is not held", cancelledJobIsNotHeld},
 	{"the real runner reports a job cut at its deadline", deadlineWithSlowCleanup},
-	{"the real runner reports a shutdown, once its trainers have saved", orderlyShutdown},
 	{"the real runner's container job saves at a shutdown", containerJobAtAShutdown},
 	{"the real runner reports a full disk", fullDiskOnTheRealRunner},
 	{"the real runner takes a job on a machine that serve launched through Terraform", jobOfAPool("terraform")},
 	{"the real runner takes a job on a machine that serve launched through EC2", jobOfAPool("ec2")},
 	{"a long or heavy job is kept and a stalled one is ended", longHeavyThenStalled},
-	{"a killed or frozen guard comes back and keeps the deadline", killedGuard},
 	{"a bad GPU never takes a job", badGPU},
 	{"GPUs without their Fabric Manager never take a job", brokenFabricManager},
 	{"a failed download ends the boot", failedDownload},
 	{"a bad checksum ends the boot", badChecksum},
 	{"a bundle that is missing ends the boot", missingBundle},
 	{"a bundle that never comes ends the boot", lateBundle},
-	{"a bundle that was altered is not run", alteredBundle},
-	{"a bundle carries a script of 1 MiB beside every feature", largestBundle},
 	{"a job finds what it would on any GPU machine", ordinaryMachine},
 	{"an image's own limits for containers are kept", limitsOfTheImage},
 	{"an ECR image is pulled with the AWS CLI's login", pullFromECR(true)},
 	{"an ECR image is pulled without the AWS CLI", pullFromECR(false)},
 	{"a boot that hangs ends at its timeout", hungBoot},
-	{"a failed pre-runner script ends the boot", failedScript},
 	{"a disk too full for the guard ends the boot", noRoomForTheGuard},
 	{"a disk that stays full stops neither an extension nor the deadline", extendedOnAFullDisk},
 	{"a locked apt and a missing libicu do not stop the boot", lockedApt},
-	{"a machine that never gets a job ends when idle", neverAJob},
 	{"a hold outlasts the runner and the idle timeout", hold},
-	{"a failed job's machine stays for its hold and no longer", heldAfterAFailure},
 	{"a scratch disk that fails half way is undone", scratchIsUndone},
-	{"containers are under the cap and get the spot notice", containerJob},
 	{"a machine for many jobs ends when drained", manyJobsThenDrain},
 	{"a machine with no libicu and no mirror still registers", noMirror},
-	{"a job that ignores signals ends at the deadline", ignoredSignals},
 	{"memory thrash ends at the deadline", thrashInTheJob},
 	{"memory thrash outside the cap ends at the deadline", thrashOutsideTheCap},
 	{"a fork bomb ends at the deadline", forkBomb},
@@ -106,7 +115,10 @@ func newLab(t testing.TB) *lab {
 
 // Scenarios mostly wait, so more of them run at once than -parallel would allow.
 func TestGuest(t *testing.T) {
-	l := newLab(t)
+	l, scenarios := newLab(t), mainScenarios
+	if *everyCase {
+		scenarios = slices.Concat(mainScenarios, otherScenarios)
+	}
 	var running sync.WaitGroup
 	guests := make(chan struct{}, *maxGuests)
 	for _, s := range scenarios {
@@ -127,7 +139,9 @@ func TestGuest(t *testing.T) {
 	running.Wait()
 
 	// By itself, because it times an emulated boot, which other guests can slow several times over.
-	t.Run("a kernel panic ends at the second boot", func(t *testing.T) { kernelPanic(l.newMachine(t)) })
+	if *everyCase {
+		t.Run("a kernel panic ends at the second boot", func(t *testing.T) { kernelPanic(l.newMachine(t)) })
+	}
 }
 
 func snapshotOnce(t testing.TB, img image) func() (snapshot, error) {

@@ -1,6 +1,10 @@
 package supervise
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/samber/lo"
+)
 
 var (
 	shells = []string{"sh", "ash", "bash", "dash", "ksh", "zsh"}
@@ -94,13 +98,15 @@ func (p *plan) hasRanks(id int) bool {
 
 // spare takes out of the rest the readers, or the writers, of a process's pipes, and so on along the pipeline.
 func (p *plan) spare(id, end int) {
-	isOtherEnd := func(other int) bool {
-		return slices.ContainsFunc(p.processes[other].pipes[end], func(pipe string) bool { return slices.Contains(p.processes[id].pipes[1-end], pipe) })
+	shared := func(other int) []string {
+		return lo.Intersect(p.processes[other].pipes[end], p.processes[id].pipes[1-end])
 	}
+	isOtherEnd := func(other int) bool { return len(shared(other)) > 0 }
 	for at := slices.IndexFunc(p.rest, isOtherEnd); at >= 0; at = slices.IndexFunc(p.rest, isOtherEnd) {
 		other := p.rest[at]
 		p.rest = slices.Delete(p.rest, at, at+1)
-		if end == reading {
+		// A reader that holds the pipe open for writing too, as with `exec 3<>fifo`, never sees its input end.
+		if !lo.Every(p.processes[other].pipes[writing], shared(other)) {
 			p.told[other] = true
 		}
 		p.spare(other, end)

@@ -60,6 +60,7 @@ func TestAStopLetsATrainerSaveAndItsScriptGoesNoFurther(t *testing.T) {
 		"before a slow reader":            {script: trainer + ` | { cat; sleep 0.5; echo read; }; echo published`, then: "read"},
 		"after a writer that never ends":  {script: "sleep 120 | " + trainer + " | cat"},
 		"with its log in a named pipe":    {script: "mkfifo log; cat log & " + trainer + " >log"},
+		"with a pipe open both ways":      {script: "mkfifo log; exec 3<>log; sleep 120 & " + trainer},
 		"with the script's log piped":     {script: bash(`exec > >(cat); ` + trainer + `; echo published`)},
 		"under a trap on EXIT":            {script: bash(`trap "echo cleaned" EXIT; ` + trainer + `; echo published`), then: "cleaned"},
 		"under traps on EXIT and TERM":    {script: bash(`trap "echo uploaded; exit" TERM; trap : EXIT; ` + trainer + ` & wait; echo published`), then: "uploaded"},

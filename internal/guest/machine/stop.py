@@ -44,12 +44,14 @@ def plan(processes: dict[str, Process], told: set[str], was_held: set[str]) -> t
         (held if below and not first else savers if first or catches else rest).add(pid)
         return first or catches or below
 
-    # Takes the readers (0) or the writers (1) of a process's pipes out of the rest. A reader ends when its input does.
+    # Takes the readers (0) or the writers (1) of a process's pipes out of the rest. A reader ends when its input does,
+    # unless it holds the pipe open for writing too.
     def spare(pid: str, end: int) -> None:
         for other in list(rest):
-            if other in rest and processes[other].pipes[end] & processes[pid].pipes[1 - end]:
+            shared = processes[other].pipes[end] & processes[pid].pipes[1 - end]
+            if other in rest and shared:
                 rest.remove(other)
-                if not end:
+                if shared - processes[other].pipes[1]:
                     told.add(other)
                 spare(other, end)
 

@@ -50,14 +50,14 @@ func (s Spec) shape() string {
 	sorted := func(list []string) []string { return slices.Sorted(slices.Values(list)) }
 	var tags []shapeTag
 	for _, t := range slices.SortedFunc(slices.Values(s.Tags), func(a, b Tag) int { return strings.Compare(a.Key, b.Key) }) {
-		tags = append(tags, shapeTag{t.Key, t.Value})
+		tags = append(tags, shapeTag(t))
 	}
 	i, d, g := s.Image, s.Disk, s.Guest
 	override, _ := input.File(s.TerraformOverride) // the engine reports one that cannot be read
 	digest := sha256.New()
 	_ = json.NewEncoder(digest).Encode([]any{ // plain data, into a writer that cannot fail
 		sorted(s.InstanceTypes), s.Market, sorted(s.Reservations),
-		shapeImage{i.IDs, i.Parameter, i.Pattern, i.Owners},
+		shapeImage(i),
 		shapeDisk{d.SizeGiB, *cmp.Or(d.ExtraGiB, new(0)), d.Type, d.ThroughputMiBps, d.IOPS},
 		shapeGuest{g.User, g.PreRunnerScript, g.Proxy, g.NoProxy, g.SwapMiB, g.StopNotice, g.StallTimeout, g.SkipGPUCheck, g.Scratch, g.Pull, g.NoUsage, g.HoldOnFailure},
 		sorted(s.Subnets), sorted(s.SecurityGroups), s.PublicIP, s.InstanceProfile, s.KeyName,

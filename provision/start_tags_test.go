@@ -38,7 +38,7 @@ func TestTagsReachTheNetworkInterfaceAndTheSpotRequest(t *testing.T) {
 }
 
 func TestAPolicyThatDeniesThoseTagsIsToBeAppliedAgain(t *testing.T) {
-	inSandbox(t, func(t *testing.T, r *rig) {
+	inSandbox(t, func(_ *testing.T, r *rig) {
 		r.withTags(cloud.EC2)
 		r.DenyLaunch(sandbox.Denial{Action: "ec2:CreateTags", Resource: "network-interface"})
 		_, _ = r.fail("ec2:CreateTags", "apply terraform/setup again")

@@ -18,7 +18,7 @@ func train(signalName string) {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, unix.SignalNum(signalName))
 	worker := exec.Command("cat")
-	defer must(worker.StdinPipe()).Close()
+	input := must(worker.StdinPipe())
 	check(worker.Start())
 	go func() {
 		_ = worker.Wait()
@@ -29,6 +29,7 @@ func train(signalName string) {
 	fmt.Println("saving")
 	time.Sleep(3 * tick)
 	fmt.Printf("saved after %d signal\n", 1+len(signals))
+	runtime.KeepAlive(input) // The worker ends when this is closed.
 	os.Exit(0)
 }
 

@@ -12,8 +12,9 @@ import (
 type Query struct {
 	// IDs reach any instance, since one that has ended may have lost its tags.
 	IDs []string
-	// Name is what a person calls a machine: its id, its runner's name or its label, in any letter case.
+	// Name is what a person calls a machine: its runner's name or its label, in any letter case. With OrID it may be its id too.
 	Name string
+	OrID bool
 	// Run launched the machine or has claimed it, in any attempt. Only its id counts, which outlasts a rename.
 	Run runner.RunRef
 	// These are the record's, exactly.
@@ -33,7 +34,7 @@ func ParseQuery(text string) Query {
 	if run := runner.ParseRunURL(text); run.ID != 0 {
 		return Query{Run: run.RunRef}
 	}
-	return Query{Name: text}
+	return Query{Name: text, OrID: true}
 }
 
 // TagPatterns returns the part of the query that a list of instances can be filtered by.
@@ -51,7 +52,7 @@ func (q Query) TagPatterns() []TagPattern {
 func (q Query) Matches(m *Machine) bool {
 	isName := func(name string) bool { return strings.EqualFold(name, q.Name) }
 	isRun := func(run runner.RunAttempt) bool { return run.ID == q.Run.ID && run.Repo.Host == q.Run.Repo.Host }
-	return (q.Name == "" || isName(m.ID) || isName(m.Runner) || isName(m.Label)) && (q.Run.ID == 0 || isRun(m.Run) || isRun(m.Claim.Run))
+	return (q.Name == "" || q.OrID && isName(m.ID) || isName(m.Runner) || isName(m.Label)) && (q.Run.ID == 0 || isRun(m.Run) || isRun(m.Claim.Run))
 }
 
 // A Listing is the answer to a Query, from several regions.

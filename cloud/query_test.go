@@ -25,3 +25,9 @@ func TestAQueryMeansTheSameMachinesForEveryCommand(t *testing.T) {
 		}
 	}
 }
+
+func TestALabelNeverMeansTheMachineThatHasItAsItsID(t *testing.T) {
+	if (Query{Name: "i-0abc"}).Matches(&Machine{ID: "i-0abc"}) {
+		t.Error("it does")
+	}
+}

@@ -91,7 +91,7 @@ func TestStuckBusyDoesNotKeepAMachineThoughDeleteIsRefused(t *testing.T) {
 
 			report := s.pass()
 			s.expect(report, m, r.End, r.Finished)
-			s.says(report.Notes[0], "left to a later pass")
+			s.says(report.Notes[0], "left to a later pass: GitHub still shows it busy")
 		})
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/history"
 	"github.com/runnerctl/runnerctl/internal/pace"
-	"github.com/runnerctl/runnerctl/runner"
 )
 
 // tidyAfterEnded works out what had happened on each ended machine, since EC2
@@ -37,7 +36,7 @@ func (p pass) causeOf(ctx context.Context, m *machineState) (history.Cause, erro
 
 // reportRunnerLeft reports a failure to remove a registration. That costs nothing but clutter, and the sweep of a later pass tries again.
 func (p pass) reportRunnerLeft(err error) {
-	if errors.Is(err, runner.ErrBusy) {
+	if errors.Is(err, ending.ErrStillBusy) {
 		p.NoteError(err)
 	} else {
 		p.Problem(err)

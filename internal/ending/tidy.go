@@ -10,6 +10,9 @@ import (
 	"github.com/runnerctl/runnerctl/runner"
 )
 
+// ErrStillBusy is GitHub's refusal to remove the runner of an ended machine, until it notices that the job is lost.
+var ErrStillBusy = errors.New("GitHub still shows it busy")
+
 // Leftovers say why an ended machine's schedule, or its registrations, could not be removed.
 type Leftovers struct{ Schedule, Runners error }
 
@@ -40,7 +43,7 @@ func (e *Ender) Deregister(ctx context.Context, m *cloud.Machine, r evidence.Reg
 	case errors.Is(err, runner.ErrNotFound):
 		return nil
 	case errors.Is(err, runner.ErrBusy):
-		return fmt.Errorf("runner %s is left to a later pass: %w", r.Name, err)
+		return fmt.Errorf("runner %s is left to a later pass: %w", r.Name, ErrStillBusy)
 	default:
 		return err
 	}

@@ -140,5 +140,5 @@ func (o Options) network(ctx context.Context, here []cloud.Placement) Check {
 }
 
 func distinct(placements []cloud.Placement, part func(cloud.Placement) string) []string {
-	return lo.UniqMap(placements, func(p cloud.Placement, _ int) string { return part(p) })
+	return lo.Uniq(lo.Map(placements, func(p cloud.Placement, _ int) string { return part(p) }))
 }

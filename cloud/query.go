@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -64,10 +66,7 @@ type Listing struct {
 
 // ByID returns the machine with that id.
 func (l Listing) ByID(id string) (Machine, bool) {
-	if i := slices.IndexFunc(l.Machines, func(m Machine) bool { return m.ID == id }); i >= 0 {
-		return l.Machines[i], true
-	}
-	return Machine{}, false
+	return lo.Find(l.Machines, func(m Machine) bool { return m.ID == id })
 }
 
 // Live returns the machines that are not Gone.

@@ -6,6 +6,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 //go:embed machine/*.*
@@ -53,6 +54,17 @@ func (c Config) bundleFiles() []sent {
 	}
 }
 
+// asSent has each of the machine's files without its comments, by name. serve sends them with every launch.
+var asSent = sync.OnceValue(func() map[string]string {
+	texts := map[string]string{}
+	files, _ := machine.ReadDir("machine") // they are embedded
+	for _, file := range files {
+		text, _ := machine.ReadFile("machine/" + file.Name())
+		texts[file.Name()] = withoutComments(file.Name(), string(text))
+	}
+	return texts
+})
+
 // unpack returns the commands that write the files that are needed.
 func unpack(files []sent) string {
 	var commands strings.Builder
@@ -61,12 +73,11 @@ func unpack(files []sent) string {
 			continue
 		}
 		for name := range strings.FieldsSeq(group.names) {
-			text, _ := machine.ReadFile("machine/" + name) // a test checks every name
 			to := destination(name)
 			if path.Ext(name) == ".conf" {
 				fmt.Fprintf(&commands, "mkdir -p %s\n", path.Dir(to))
 			}
-			commands.WriteString(hereDocument(to, withoutComments(name, string(text))))
+			commands.WriteString(hereDocument(to, asSent()[name])) // a test checks every name
 		}
 	}
 	return commands.String()

@@ -9,12 +9,15 @@ import (
 )
 
 // These check a name's shape only: AWS adds regions and types all the time.
+// These limits stay out of the patterns, since a large repeat count takes a megabyte to compile.
+const longestParameter, longestImageName, longestRoleARN = 1000, 255, 620
+
 var (
 	regionAndZone = regexp.MustCompile(`^([a-z]{2,4}(?:-[a-z]{2,16}){1,2}-\d{1,2})([a-z]|-[a-z0-9-]{1,30})?$`)
 	instanceType  = regexp.MustCompile(`^[a-z][a-z0-9-]{0,30}\.[a-z0-9-]{1,30}$`)
 	idDigits      = regexp.MustCompile(`^(?:[0-9a-f]{8}|[0-9a-f]{17})$`)
-	parameterName = regexp.MustCompile(`^[\w./:-]{1,1000}$`)
-	imagePattern  = regexp.MustCompile(`^[\w ()\[\]./'@*?+-]{1,255}$`)
+	parameterName = regexp.MustCompile(`^[\w./:-]+$`)
+	imagePattern  = regexp.MustCompile(`^[\w ()\[\]./'@*?+-]+$`)
 	// meantAsImageID tells a mistyped id from a name that starts with "ami-".
 	meantAsImageID = regexp.MustCompile(`^ami-[0-9a-z]*(?:\s|$)`)
 )
@@ -93,12 +96,12 @@ func Images(s string) ([]Image, error) {
 func namedImage(s string) (Image, error) {
 	name, resolve := strings.CutPrefix(strings.TrimPrefix(strings.Trim(s, "{}"), "resolve:"), "ssm:")
 	if resolve || strings.HasPrefix(name, "/") || strings.HasPrefix(name, "arn:") && strings.Contains(name, ":parameter/") {
-		if !parameterName.MatchString(name) {
+		if len(name) > longestParameter || !parameterName.MatchString(name) {
 			return Image{}, fmt.Errorf("%s is not an SSM parameter: write it like /my/images/gpu", quote(s))
 		}
 		return Image{Parameter: name}, nil
 	}
-	if !imagePattern.MatchString(s) {
+	if len(s) > longestImageName || !imagePattern.MatchString(s) {
 		return Image{}, fmt.Errorf(`%s is not an image: give an id (ami-...), an SSM parameter (/...) or a name such as "Deep Learning Base*"`, quote(s))
 	}
 	return Image{Pattern: s}, nil

@@ -80,7 +80,7 @@ func (e *PoolRefusal) Error() string { return e.text }
 
 func (round refusedRound) poolFailure() error {
 	text := "EC2 refused every placement: " + strings.Join(round.causes(), "; ")
-	if !slices.ContainsFunc(round, func(r ec2.Refusal) bool { return r.Remedy != ec2.ChangeSettings }) {
+	if round.isMistake() {
 		return input.Mistakef("%s", text)
 	}
 	return &PoolRefusal{Quota: slices.ContainsFunc(round, func(r ec2.Refusal) bool { return r.HeldBy != nil }), text: text}

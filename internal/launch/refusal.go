@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/report"
@@ -32,6 +34,11 @@ func (round refusedRound) mayPass() bool {
 	return slices.ContainsFunc(round, func(r ec2.Refusal) bool { return r.Remedy == ec2.TryLater })
 }
 
+// isMistake reports whether every refusal is the caller's to fix.
+func (round refusedRound) isMistake() bool {
+	return lo.EveryBy(round, func(r ec2.Refusal) bool { return r.Remedy == ec2.ChangeSettings })
+}
+
 // noMachineError lists why each placement was refused. It wraps the first of AWS's errors.
 type noMachineError struct {
 	text  string
@@ -43,8 +50,7 @@ func (e *noMachineError) Unwrap() error { return e.first }
 
 // failure is the launch's error. cutShort is why it waited less than it wanted to, if it did.
 func (round refusedRound) failure(waited time.Duration, cutShort string) error {
-	yoursToFix := !slices.ContainsFunc(round, func(r ec2.Refusal) bool { return r.Remedy != ec2.ChangeSettings })
-	if yoursToFix && len(round) == 1 {
+	if round.isMistake() && len(round) == 1 {
 		return input.Mistake(round[0].Err)
 	}
 	text := "EC2 refused every placement"
@@ -53,7 +59,7 @@ func (round refusedRound) failure(waited time.Duration, cutShort string) error {
 	}
 	text += ":\n  " + strings.Join(round.causes(), "\n  ")
 	switch {
-	case yoursToFix:
+	case round.isMistake():
 		return input.Mistake(&noMachineError{text, round[0].Err})
 	case cutShort != "":
 		text += "\nThe wait ended early, since " + cutShort

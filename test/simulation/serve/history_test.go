@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"slices"
 	"testing"
@@ -24,7 +23,6 @@ var (
 
 func TestMain(m *testing.M) {
 	debug.SetGCPercent(400)
-	runtime.GOMAXPROCS(1) // waking a second thread for each short call costs more than it saves
 	os.Exit(m.Run())
 }
 
@@ -38,6 +36,7 @@ type history struct {
 func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
 func TestNoHistoryBreaksAnInvariant(t *testing.T) {
+	t.Parallel()
 	first, last := 1, *histories
 	if *onlyHistory > 0 {
 		first, last = *onlyHistory, *onlyHistory

@@ -62,9 +62,10 @@ func TestACopyThatWakesAfterATakeoverGivesWay(t *testing.T) {
 }
 
 func TestAKillAtAnyCallLosesNoJobAndLeaksNothing(t *testing.T) {
+	t.Parallel()
 	for call, killed := int64(1), true; killed; call++ {
 		t.Run(fmt.Sprint(call), func(t *testing.T) {
-			play(t, func(w *world) {
+			playIn(t, sandbox.Options{}, func(w *world) {
 				w.watch = 2 * time.Minute
 				first := w.serve()
 				first.callsToLive.Store(call)

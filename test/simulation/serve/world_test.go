@@ -71,6 +71,7 @@ func (j *job) waited() time.Duration { return j.started.Sub(j.queued) }
 // play runs the test in a new world, which begins at midnight UTC on Saturday 1 January 2000.
 func play(t *testing.T, test func(*world), pools ...pool) {
 	t.Helper()
+	t.Parallel()
 	playIn(t, sandbox.Options{}, test, pools...)
 }
 

@@ -1,7 +1,7 @@
 # The base images are arguments, so that they can come from a mirror or be pinned by digest.
 ARG GO_IMAGE=docker.io/library/golang:1.26
 ARG TERRAFORM_IMAGE=docker.io/hashicorp/terraform:1.11
-ARG BASE_IMAGE=gcr.io/distroless/static-debian12:nonroot
+ARG BASE_IMAGE=gcr.io/distroless/static-debian13:nonroot
 
 # Go cross-compiles, so no platform's image needs an emulator.
 FROM --platform=$BUILDPLATFORM $GO_IMAGE AS build

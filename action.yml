@@ -7,7 +7,7 @@ branding:
 # An empty input means "not set". docs/reference.md says more about each.
 inputs:
   mode:
-    description: "The command: start, stop, reconcile, list, why, report, hold, extend, drain, exec, time-left, doctor"
+    description: "The command: start, stop, reconcile, list, status, why, report, hold, extend, drain, exec, time-left, doctor"
     required: true
   pool:
     description: "[start, doctor] take the settings that are not given from this pool"
@@ -108,23 +108,23 @@ inputs:
   terraform-override:
     description: "[start, doctor] a Terraform override file for aws_instance.runner"
   ledger:
-    description: "[start, stop, reconcile, why, report, doctor] where each machine's cost and end are kept: s3://BUCKET/PREFIX or a folder"
+    description: "[start, stop, status, reconcile, why, report, doctor] where each machine's cost and end are kept: s3://BUCKET/PREFIX or a folder"
   budget:
-    description: "[start, reconcile, doctor] launch nothing once the ledger's cost for this month has reached this; reconcile only announces it"
+    description: "[start, status, reconcile, doctor] launch nothing once the ledger's cost for this month has reached this; reconcile only announces it"
   json:
-    description: "[start, stop, hold, extend, drain, reconcile, list, why, report, time-left, doctor] print the result as JSON"
+    description: "[start, stop, hold, extend, drain, status, reconcile, list, why, report, time-left, doctor] print the result as JSON"
   repo:
-    description: "[start, stop, hold, extend, drain, reconcile, list, why, doctor] the repository that owns the runners; reconcile, list and why also take several, and OWNER/* (default: this workflow's, or the git remote)"
+    description: "[start, stop, hold, extend, drain, status, reconcile, list, why, doctor] the repository that owns the runners; reconcile, list and why also take several, and OWNER/* (default: this workflow's, or the git remote)"
   org:
-    description: "[start, stop, hold, extend, drain, reconcile, list, why, doctor] the organization that owns the runners"
+    description: "[start, stop, hold, extend, drain, status, reconcile, list, why, doctor] the organization that owns the runners"
   region:
-    description: "[start, stop, hold, extend, drain, reconcile, list, why, doctor] AWS regions, or \"all\" (default: the AWS configuration's)"
+    description: "[start, stop, hold, extend, drain, status, reconcile, list, why, doctor] AWS regions, or \"all\" (default: the AWS configuration's)"
   github-token:
-    description: "[start, stop, reconcile, list, why, doctor] a token that can manage runners (default: GH_TOKEN, GITHUB_TOKEN, then gh's login)"
+    description: "[start, stop, status, reconcile, list, why, doctor] a token that can manage runners (default: GH_TOKEN, GITHUB_TOKEN, then gh's login)"
   app-id:
-    description: "[start, stop, reconcile, list, why, doctor] act as this GitHub App in place of a token"
+    description: "[start, stop, status, reconcile, list, why, doctor] act as this GitHub App in place of a token"
   app-private-key:
-    description: "[start, stop, reconcile, list, why, doctor] the App's private key: PEM, base64 or a file's path"
+    description: "[start, stop, status, reconcile, list, why, doctor] the App's private key: PEM, base64 or a file's path"
   instance-id:
     description: "[stop, hold, extend, drain] these machines; the same as giving ids as arguments. [why] the same as the argument"
   all:

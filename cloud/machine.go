@@ -42,6 +42,7 @@ type Machine struct {
 	Zone         string
 	Type         string
 	Market       Market
+	Image        string
 	MetadataTags bool // its guard can see tags that are written after the launch
 	Tags         []Tag
 

@@ -54,7 +54,7 @@ func (s Spec) Order(p Placement, r Record, userData []byte) Order {
 
 // Machine returns the machine that the order asks for, without an id.
 func (o Order) Machine() Machine {
-	m := Machine{Region: o.Region, Zone: o.Zone, Type: o.Type, Market: o.Market, MetadataTags: o.MetadataTags(), Tags: o.Tags, State: Pending}
+	m := Machine{Region: o.Region, Zone: o.Zone, Type: o.Type, Market: o.Market, Image: o.Image, MetadataTags: o.MetadataTags(), Tags: o.Tags, State: Pending}
 	m.ReadTags()
 	return m
 }

@@ -40,6 +40,7 @@ const (
 
 	TagPool          = "runnerctl:pool"
 	TagScaleSet      = "runnerctl:scale-set"
+	TagPoolSettings  = "runnerctl:pool-settings"
 	TagFromPool      = "runnerctl:from-pool"
 	TagHoldOnFailure = "runnerctl:hold-on-failure"
 )
@@ -77,7 +78,9 @@ type Record struct {
 	Pool      string // set where `serve` launched it, and its runner is in that scale set
 	ScaleSet  int64  // that set's id, which changes if GitHub deletes the set
 	PoolLimit int    // the pool's max-machines at the launch
-	FromPool  string // set where `start --pool` launched it
+	// PoolSettings is the Spec's PoolDigest at the launch. It is empty on a machine of an earlier release.
+	PoolSettings string
+	FromPool     string // set where `start --pool` launched it
 
 	Created     time.Time
 	Deadline    time.Time
@@ -174,6 +177,7 @@ func (r Record) LaunchTags() []Tag {
 	text(TagOnOOM, r.OnOOM)
 	text(TagShape, r.Shape)
 	text(TagPool, r.Pool)
+	text(TagPoolSettings, r.PoolSettings)
 	text(TagFromPool, r.FromPool)
 	if r.ScaleSet != 0 {
 		text(TagScaleSet, fmt.Sprint(r.ScaleSet, " ", r.PoolLimit))
@@ -213,6 +217,7 @@ func (m *Machine) ReadTags() {
 		Ended:       t.text(TagEnded),
 
 		Pool:          t.text(TagPool),
+		PoolSettings:  t.text(TagPoolSettings),
 		FromPool:      t.text(TagFromPool),
 		HoldOnFailure: t.duration(TagHoldOnFailure, 0),
 	}

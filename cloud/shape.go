@@ -54,14 +54,22 @@ func (s Spec) shape() string {
 	}
 	i, d, g := s.Image, s.Disk, s.Guest
 	override, _ := input.File(s.TerraformOverride) // the engine reports one that cannot be read
-	digest := sha256.New()
-	_ = json.NewEncoder(digest).Encode([]any{ // plain data, into a writer that cannot fail
+	return digest(
 		sorted(s.InstanceTypes), s.Market, sorted(s.Reservations),
 		shapeImage(i),
 		shapeDisk{d.SizeGiB, *cmp.Or(d.ExtraGiB, new(0)), d.Type, d.ThroughputMiBps, d.IOPS},
 		shapeGuest{g.User, g.PreRunnerScript, g.Proxy, g.NoProxy, g.SwapMiB, g.StopNotice, g.StallTimeout, g.SkipGPUCheck, g.Scratch, g.Pull, g.NoUsage, g.HoldOnFailure},
 		sorted(s.Subnets), sorted(s.SecurityGroups), s.PublicIP, s.InstanceProfile, s.KeyName,
 		sorted(s.ExtraLabels), s.RunnerGroup, tags, override,
-	})
-	return hex.EncodeToString(digest.Sum(nil)[:8])
+	)
+}
+
+// PoolDigest covers the Shape, and the other settings that are fixed on a machine at its launch.
+// An idle machine whose digest is not its pool's makes way for a new one.
+func (s Spec) PoolDigest() string { return digest(s.Shape, s.MaxLifetime, s.IdleTimeout, s.Retries) }
+
+func digest(parts ...any) string {
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode(parts) // plain data, into a writer that cannot fail
+	return hex.EncodeToString(hash.Sum(nil)[:8])
 }

@@ -16,7 +16,7 @@ jobs:
     outputs:
       label: ${{ steps.start.outputs.label }}
     steps:
-      - uses: aws-actions/configure-aws-credentials@v5
+      - uses: aws-actions/configure-aws-credentials@v6
         with:
           role-to-assume: ${{ vars.RUNNERCTL_ROLE }}
           aws-region: us-east-1

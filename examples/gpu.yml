@@ -16,7 +16,7 @@ jobs:
       label: ${{ steps.start.outputs.label }}
     steps:
       - id: aws
-        uses: aws-actions/configure-aws-credentials@v5
+        uses: aws-actions/configure-aws-credentials@v6
         with:
           role-to-assume: ${{ vars.RUNNERCTL_ROLE }}
           aws-region: us-east-1
@@ -54,7 +54,7 @@ jobs:
     permissions:
       id-token: write
     steps:
-      - uses: aws-actions/configure-aws-credentials@v5
+      - uses: aws-actions/configure-aws-credentials@v6
         with:
           role-to-assume: ${{ vars.RUNNERCTL_ROLE }}
           aws-region: us-east-1

@@ -20,7 +20,7 @@ jobs:
       label: ${{ steps.start.outputs.label }}
     steps:
       - id: aws
-        uses: aws-actions/configure-aws-credentials@v5
+        uses: aws-actions/configure-aws-credentials@v6
         with:
           role-to-assume: ${{ vars.RUNNERCTL_ROLE }}
           aws-region: us-east-1
@@ -56,7 +56,7 @@ jobs:
       - run: uv pip install torch numpy
       # The cache needs no set-up and suits small checkpoints. Send large ones to
       # S3 from inside the loop, which also covers a machine lost without notice.
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: checkpoint
           key: checkpoint-${{ github.run_id }}-${{ github.run_attempt }}
@@ -69,7 +69,7 @@ jobs:
           stop-grace: 45s
       # Exit code 75 fails the step above, and that is when this one matters.
       - if: ${{ !cancelled() }}
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: checkpoint
           key: checkpoint-${{ github.run_id }}-${{ github.run_attempt }}
@@ -82,7 +82,7 @@ jobs:
     permissions:
       id-token: write
     steps:
-      - uses: aws-actions/configure-aws-credentials@v5
+      - uses: aws-actions/configure-aws-credentials@v6
         with:
           role-to-assume: ${{ vars.RUNNERCTL_ROLE }}
           aws-region: us-east-1

@@ -23,6 +23,7 @@ import (
 	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/internal/history"
 	"github.com/runnerctl/runnerctl/internal/ledger"
+	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/internal/retry"
 	"github.com/runnerctl/runnerctl/runner"
@@ -92,8 +93,7 @@ func (r *Reconciler) Pass(ctx context.Context) Report {
 	finishLedger := r.keeper.Recall(ctx, p.Pass, r.nextPass(began, p.fleet))
 	retrier := retry.Retrier{Pass: p.Pass, Writes: r.writes, Rescue: r.opts.Rescue}
 	retried, decided := retrier.RetryLostJobs(ctx)
-	stranded, waiting := retrier.FindStrandedJobs(ctx)
-	p.report.Runs, p.report.Waiting = slices.Concat(retried, stranded), waiting
+	p.report.Runs = slices.Concat(retried, retrier.FindStrandedJobs(ctx))
 
 	prices := p.addVerdicts(ctx)
 	p.report.add(finishLedger(history.Result{Prices: prices, Decided: decided}))
@@ -126,6 +126,10 @@ func (r *Reconciler) List(ctx context.Context) Report {
 	p.ender.Read(ctx, readingsOf(doubtful))
 	p.applyRules(doubtful...)
 	p.addVerdicts(ctx)
+	pace.Each(len(p.report.Machines), func(i int) {
+		v := &p.report.Machines[i]
+		v.Actor = p.Observer.Actor(ctx, v.Run(), i < minSuspectsRead)
+	})
 	return *p.report
 }
 
@@ -215,6 +219,8 @@ func (m *machineState) verdict(policy Policy, prices cloud.Prices, now time.Time
 		Cost:    prices.Cost(m.Machine, m.LastWorked(now), now),
 		Err:     m.err,
 	}
+	v.WasLeaving = m.OnlyJobIsOver() && now.Sub(m.Last.Completed) < finishGrace && len(m.Runners) == 0 &&
+		slices.Contains([]history.Cause{"", history.CauseCancelled, history.CauseTimedOut}, m.cause)
 	v.Machine.IdleTimeout = m.idleTimeout(policy)
 	if v.Detail == "" {
 		v.Detail = detail(m.snapshot, m.decision, policy, now)

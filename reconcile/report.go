@@ -1,9 +1,12 @@
 package reconcile
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/ending"
@@ -60,6 +63,18 @@ type Verdict struct {
 	Cause   history.Cause // for a machine that was ended: what had gone wrong, where that shows
 	Cost    cloud.Cost
 	Err     error // why the action could not be carried out
+	// WasLeaving is set where its job had only just ended, and its runner with it, so its guard or serve was about to end it.
+	WasLeaving bool
+	// Actor set off the run of its job, or else the run that launched it. Only List looks that up.
+	Actor string
+}
+
+// EndedALeak reports whether the pass ended a machine that would otherwise have gone on billing.
+func (v Verdict) EndedALeak() bool { return v.Action == End && v.Err == nil && !v.WasLeaving }
+
+// Run is the run of the machine's job, or else the run that claimed or launched it. It is zero where there is none.
+func (v Verdict) Run() runner.RunRef {
+	return cmp.Or(lo.FromPtr(v.Job).Run(), v.Machine.Claim.Run.RunRef, v.Machine.Run.RunRef)
 }
 
 // Removal is a dead registration that a pass removed, or in a dry run would remove.
@@ -77,8 +92,6 @@ type Report struct {
 	Machines []Verdict // oldest first
 	Removals []Removal
 	Runs     []retry.Verdict
-	// Waiting are the queued jobs of pools, as far as the pass read them.
-	Waiting []retry.WaitingJob
 
 	// Partial is set where a region could not be read, so that machines may be missing.
 	Partial bool

@@ -3,7 +3,11 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"strings"
+
+	"github.com/samber/lo"
 )
 
 // IsDenied reports whether GitHub turned the credentials away. A 404 counts,
@@ -17,9 +21,11 @@ func IsDenied(err error) bool {
 }
 
 type repository struct {
-	ID       int64  `json:"id"`
-	FullName string `json:"full_name"`
-	Private  bool   `json:"private"`
+	ID            int64  `json:"id"`
+	FullName      string `json:"full_name"`
+	Private       bool   `json:"private"`
+	Archived      bool   `json:"archived"`
+	DefaultBranch string `json:"default_branch"`
 }
 
 func (r repository) id() int64 { return r.ID }
@@ -33,4 +39,21 @@ func (c *Client) repository(ctx context.Context, repo Scope) (repository, error)
 func (c *Client) IsPublic(ctx context.Context, repo Scope) (bool, error) {
 	r, err := c.repository(ctx, repo)
 	return err == nil && !r.Private, err
+}
+
+// ActiveRepositories returns up to that many of the organization's repositories, those that were pushed to last first.
+func (c *Client) ActiveRepositories(ctx context.Context, org Scope, most int) (repos []Scope, err error) {
+	for number := 1; number != 0 && len(repos) < most; {
+		var page []repository
+		path := org.path(fmt.Sprintf("/repos?sort=pushed&per_page=%d&page=%d", pageSize, number))
+		if page, number, err = get[[]repository](ctx, c, call{org, "list the repositories of", public, repeatable}, path); err != nil {
+			return nil, err
+		}
+		for _, r := range page {
+			if owner, name, _ := strings.Cut(r.FullName, "/"); !r.Archived {
+				repos = append(repos, NewScope(org.Host, owner, name))
+			}
+		}
+	}
+	return lo.Take(repos, most), nil
 }

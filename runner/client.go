@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/bradleyfalzon/ghinstallation/v2"
+	"github.com/golang-jwt/jwt/v4"
 	"github.com/google/go-github/v57/github"
 
 	"github.com/runnerctl/runnerctl/internal/scaleset"
@@ -39,7 +40,9 @@ type Options struct {
 	ServerURL string
 	Token     string
 	AppID     int64
-	AppKey    []byte // PEM
+	AppKey    func() (pem []byte, _ error)
+	// RenewToken, where set, is asked for a new Token after GitHub has refused the old. It may return "".
+	RenewToken func(context.Context) string
 	// Transport carries the requests. Nil means the network.
 	Transport http.RoundTripper
 }
@@ -51,6 +54,7 @@ type Client struct {
 	base      *url.URL
 	serverURL string
 	transport http.RoundTripper
+	meter     *meter // around transport, for the REST API
 
 	token *session // nil for an App
 	names sync.Map // a currentName for each scope and asker
@@ -75,15 +79,21 @@ func New(opts Options) (*Client, error) {
 		c.transport = &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true,
 			MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: time.Minute}
 	}
+	c.meter = &meter{next: c.transport}
 	switch {
 	case opts.AppID != 0:
-		if c.appTransport, err = ghinstallation.NewAppsTransport(c.transport, opts.AppID, opts.AppKey); err != nil {
+		if _, err := appSigner(opts.AppKey).Sign(jwt.RegisteredClaims{}); err != nil {
 			return nil, fmt.Errorf("the GitHub App's private key is unusable (%w): generate one in the App's settings", err)
+		}
+		if c.appTransport, err = ghinstallation.NewAppsTransportWithOptions(c.meter, opts.AppID, ghinstallation.WithSigner(appSigner(opts.AppKey))); err != nil {
+			return nil, err
 		}
 		c.appTransport.BaseURL = api
 		c.app = c.newSession(c.appTransport)
 	case opts.Token != "":
-		c.token = c.newSession(bearer{opts.Token, c.transport})
+		withToken := &bearer{renew: opts.RenewToken, next: c.meter}
+		withToken.token.Store(&opts.Token)
+		c.token = c.newSession(withToken)
 	default:
 		return nil, errors.New("no GitHub credentials: pass --github-token, or --app-id with --app-private-key, " +
 			"or set GH_TOKEN, or run `gh auth login`. See docs/setup.md")
@@ -146,17 +156,6 @@ func (c *Client) forget(scope Scope, stale *session) {
 	if c.installations[scope.Owner] == stale {
 		delete(c.installations, scope.Owner)
 	}
-}
-
-type bearer struct {
-	token string
-	next  http.RoundTripper
-}
-
-func (b bearer) RoundTrip(req *http.Request) (*http.Response, error) {
-	req = req.Clone(req.Context())
-	req.Header.Set("Authorization", "Bearer "+b.token)
-	return b.next.RoundTrip(req)
 }
 
 // timed reads a whole reply within the timeout. http.Client.Timeout would leak a

@@ -41,6 +41,7 @@ const (
 	readActions
 	writeActions
 	readChecks
+	writeChecks
 	readContents
 )
 
@@ -58,6 +59,8 @@ func (p permission) advice(scope Scope) string {
 		return `The token needs "Actions: write" on the repository.`
 	case p == readChecks:
 		return `The token needs "Checks: read" on the repository, which an App or a classic token can have, and a fine-grained token cannot.`
+	case p == writeChecks:
+		return `Only an App can, with "Checks: write" on the repository.`
 	case p == readContents:
 		return `The token needs "Contents: read" on the repository.`
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // Group is one of an organization's runner groups.
@@ -31,9 +33,18 @@ func (c *Client) Group(ctx context.Context, org Scope, name string) (Group, erro
 	return g.Group, err
 }
 
+// Groups lists an organization's runner groups.
+func (c *Client) Groups(ctx context.Context, org Scope) ([]Group, error) {
+	list, err := c.groups(ctx, org)
+	return lo.Map(list.Items, func(g groupRules, _ int) Group { return g.Group }), err
+}
+
+func (c *Client) groups(ctx context.Context, org Scope) (Listing[groupRules], error) {
+	return walk[groupRules](ctx, c, call{org, "list runner groups of", manageRunners, repeatable}, org.path("/actions/runner-groups"), url.Values{})
+}
+
 func (c *Client) group(ctx context.Context, org Scope, name string) (groupRules, error) {
-	what := call{org, "list runner groups of", manageRunners, repeatable}
-	list, err := walk[groupRules](ctx, c, what, org.path("/actions/runner-groups"), url.Values{})
+	list, err := c.groups(ctx, org)
 	if err != nil {
 		return groupRules{}, err
 	}

@@ -25,6 +25,7 @@ type Job struct {
 	Name       string     `json:"name"`
 	Status     Status     `json:"status"`
 	Conclusion Conclusion `json:"conclusion"`
+	Commit     string     `json:"head_sha"`
 	Labels     []string   `json:"labels"`
 	// RunnerName is what ties a job to a runner. GitHub's own runners are
 	// numbered apart from ours, so an equal id alone proves nothing.
@@ -68,9 +69,18 @@ func (j Job) Unstarted() bool {
 	return j.Status != Completed && j.Status != InProgress && !j.Assigned()
 }
 
+// IsQueued reports whether the job waits for nothing but a runner.
+func (j Job) IsQueued() bool { return j.Status == Queued && !j.Assigned() && len(j.Labels) > 0 }
+
 // AsksFor reports whether the label is in the job's runs-on, in any letter case.
 func (j Job) AsksFor(label string) bool {
 	return slices.ContainsFunc(j.Labels, func(l string) bool { return strings.EqualFold(l, label) })
+}
+
+// Job reads one job.
+func (c *Client) Job(ctx context.Context, repo Scope, id int64) (Job, error) {
+	job, _, err := get[Job](ctx, c, call{repo, fmt.Sprintf("read job %d of", id), readActions, repeatable}, repo.path(fmt.Sprint("/actions/jobs/", id)))
+	return job, err
 }
 
 // Jobs returns every job of the run, in all its attempts, or an error: the

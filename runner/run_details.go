@@ -11,13 +11,12 @@ import (
 // RunDetails is a run together with what it is a run of.
 type RunDetails struct {
 	Run
-	WorkflowID int64                  `json:"workflow_id"`
-	Path       string                 `json:"path"` // of the workflow's file
-	Workflow   string                 `json:"name"`
-	Actor      struct{ Login string } `json:"actor"` // who set it off
-	Event      string                 `json:"event"`
-	Branch     string                 `json:"head_branch"`
-	Commit     string                 `json:"head_sha"`
+	WorkflowID int64  `json:"workflow_id"`
+	Path       string `json:"path"` // of the workflow's file
+	Workflow   string `json:"name"`
+	Event      string `json:"event"`
+	Branch     string `json:"head_branch"`
+	Commit     string `json:"head_sha"`
 	// HeadRepo has the branch. It is a fork for some pull requests.
 	HeadRepo struct {
 		ID int64 `json:"id"`
@@ -45,10 +44,10 @@ func (c *Client) NewestRuns(ctx context.Context, repo Scope, page int) ([]RunDet
 	return c.pageOfRuns(ctx, repo, "/actions/runs", url.Values{"page": {strconv.Itoa(page)}})
 }
 
-// FinishedRuns returns the repository's hundred newest finished runs. They are
+// NewestRunsWith returns the repository's hundred newest runs that have the status. They are
 // the newest by their beginning: GitHub cannot list runs by their end.
-func (c *Client) FinishedRuns(ctx context.Context, repo Scope) ([]RunDetails, error) {
-	return c.pageOfRuns(ctx, repo, "/actions/runs", url.Values{"status": {string(Completed)}})
+func (c *Client) NewestRunsWith(ctx context.Context, repo Scope, status Status) ([]RunDetails, error) {
+	return c.pageOfRuns(ctx, repo, "/actions/runs", url.Values{"status": {string(status)}})
 }
 
 // RunsLike returns the newest runs of the run's workflow, on its branch and on others. A run can be in it twice.

@@ -64,7 +64,7 @@ func TestAnAppFindsItsInstallationOnAnEnterpriseServer(t *testing.T) {
 	w := sandboxtest.Listen(t, sandbox.Options{AppID: 7, AppKey: &key.PublicKey, APIPrefix: "/api/v3"})
 	id := w.AddRunner(sandbox.RunnerSpec{}).ID
 	app := func(id int64) *runner.Client {
-		return client(t, runner.Options{APIURL: w.GitHubURL() + "/", AppID: id, AppKey: keyPEM})
+		return client(t, runner.Options{APIURL: w.GitHubURL() + "/", AppID: id, AppKey: func() ([]byte, error) { return keyPEM, nil }})
 	}
 
 	c := app(7)

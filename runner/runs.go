@@ -35,10 +35,11 @@ const (
 
 // Run is a workflow run, as of its latest attempt.
 type Run struct {
-	ID         int64      `json:"id"`
-	Attempt    int        `json:"run_attempt"`
-	Status     Status     `json:"status"`
-	Conclusion Conclusion `json:"conclusion"`
+	ID         int64                  `json:"id"`
+	Attempt    int                    `json:"run_attempt"`
+	Status     Status                 `json:"status"`
+	Conclusion Conclusion             `json:"conclusion"`
+	Actor      struct{ Login string } `json:"actor"` // who set it off
 }
 
 func (r Run) id() int64 { return r.ID }

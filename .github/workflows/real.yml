@@ -55,7 +55,7 @@ jobs:
         with:
           go-version-file: go.mod
       - &role
-        uses: aws-actions/configure-aws-credentials@v5
+        uses: aws-actions/configure-aws-credentials@v6
         with:
           role-to-assume: ${{ vars.RUNNERCTL_ROLE }}
           aws-region: ${{ inputs.region }}
@@ -369,7 +369,7 @@ jobs:
     steps:
       - *checkout
       - *go
-      - uses: aws-actions/configure-aws-credentials@v5
+      - uses: aws-actions/configure-aws-credentials@v6
         with:
           role-to-assume: ${{ vars.RUNNERCTL_CLEANUP_ROLE }}
           aws-region: ${{ inputs.region }}

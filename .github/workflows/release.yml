@@ -15,42 +15,58 @@ jobs:
   test:
     uses: ./.github/workflows/ci.yml
 
-  binaries:
+  # Nothing shows until every step that can be refused has passed, and the job can be run again from any point.
+  release:
     needs: test
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 90
     permissions:
       contents: write
+      packages: write
+    env:
+      GH_TOKEN: ${{ github.token }}
     steps:
       - uses: actions/checkout@v5
         with:
+          fetch-depth: 0
           persist-credentials: false
+      - id: major
+        name: Find the major tag to move, unless this is a prerelease or mends an older release
+        run: |
+          major=${GITHUB_REF_NAME%%.*}
+          newest=$(git tag --list "$major.*.*" --sort=version:refname | grep -v -e - | tail -n 1 || true)
+          [[ $newest != "$GITHUB_REF_NAME" ]] || echo "tag=$major" >>"$GITHUB_OUTPUT"
+      # GITHUB_TOKEN may not move a tag across a change of a workflow. A token with "Workflows: write" may.
+      - name: See that the major tag can be moved
+        if: steps.major.outputs.tag
+        env:
+          GH_TOKEN: ${{ secrets.RELEASE_TOKEN || github.token }}
+          MAJOR: ${{ steps.major.outputs.tag }}
+        run: |
+          gh auth setup-git
+          trap 'git push origin ":refs/tags/release-trial" || true' EXIT
+          for commit in $(git rev-parse -q --verify "refs/tags/$MAJOR^{commit}") HEAD; do
+            git push --force origin "$commit:refs/tags/release-trial" || {
+              echo "::error::$MAJOR could not be moved, so nothing is released. Store a token with Contents and Workflows write as RELEASE_TOKEN."
+              exit 1
+            }
+          done
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
           check-latest: true
           cache: false # Nothing that another run wrote goes into a release.
       - run: scripts/release.sh "$GITHUB_REF_NAME"
-      - name: Publish the release
+      - name: Upload the files to a draft
         env:
-          GH_TOKEN: ${{ github.token }}
           PRERELEASE: ${{ contains(github.ref_name, '-') }}
-        run: gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --generate-notes --prerelease="$PRERELEASE"
-
-  image:
-    needs: test
-    runs-on: ubuntu-24.04
-    timeout-minutes: 45
-    permissions:
-      contents: read
-      packages: write
-    steps:
-      - uses: actions/checkout@v5
-        with:
-          persist-credentials: false
+        run: |
+          case $(gh release view "$GITHUB_REF_NAME" --json isDraft --jq .isDraft || true) in
+          true) gh release upload "$GITHUB_REF_NAME" dist/* --clobber ;;
+          false) echo "It is published already, and its files stay as they are." ;;
+          *) gh release create "$GITHUB_REF_NAME" dist/* --draft --verify-tag --generate-notes --prerelease="$PRERELEASE" ;;
+          esac
       - name: Build and push the image
-        env:
-          GH_TOKEN: ${{ github.token }}
         run: |
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           docker buildx create --use
@@ -58,28 +74,15 @@ jobs:
             --build-arg "VERSION=$GITHUB_REF_NAME" --build-arg "COMMIT=$(git rev-parse HEAD)" \
             --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" \
             --tag "ghcr.io/${GITHUB_REPOSITORY,,}:$GITHUB_REF_NAME" .
-
-  # Last, so that nobody on @v1 meets a release whose files are not there yet.
-  major-tag:
-    needs: [binaries, image]
-    if: ${{ !contains(github.ref_name, '-') }}
-    runs-on: ubuntu-24.04
-    timeout-minutes: 10
-    permissions:
-      contents: write
-      packages: write
-    steps:
-      - uses: actions/checkout@v5
-        with:
-          fetch-depth: 0
-      - name: Move the major tag, unless this mends an older release
+      - name: Publish the release
+        run: gh release edit "$GITHUB_REF_NAME" --draft=false
+      # Last, so that nobody on @v1 meets a release whose files are not there yet.
+      - name: Move the major tag
+        if: steps.major.outputs.tag
         env:
-          GH_TOKEN: ${{ github.token }}
+          GH_TOKEN: ${{ secrets.RELEASE_TOKEN || github.token }}
+          MAJOR: ${{ steps.major.outputs.tag }}
         run: |
-          major=${GITHUB_REF_NAME%%.*}
-          newest=$(git tag --list "$major.*.*" --sort=version:refname | grep -v -e - | tail -n 1)
-          [[ $newest == "$GITHUB_REF_NAME" ]] || exit 0
           image=ghcr.io/${GITHUB_REPOSITORY,,}
-          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          docker buildx imagetools create --tag "$image:$major" "$image:$GITHUB_REF_NAME"
-          git push --force origin "HEAD:refs/tags/$major"
+          git push --force origin "HEAD:refs/tags/$MAJOR"
+          docker buildx imagetools create --tag "$image:$MAJOR" "$image:$GITHUB_REF_NAME"

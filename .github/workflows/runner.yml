@@ -1,5 +1,6 @@
 # Gets a runner in one job; docs/setup.md has an example. The machine ends itself
 # after its job, or after its idle timeout if it never gets one.
+# Its actions are pinned, since a caller's policy of pinned actions covers them too.
 name: Runner
 
 on:
@@ -82,7 +83,7 @@ jobs:
             exit 1
           fi
           echo "region=${BASH_REMATCH[0]}" >>"$GITHUB_OUTPUT"
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           repository: ${{ steps.prepare.outputs.repository }}
           ref: ${{ steps.prepare.outputs.sha }}
@@ -100,7 +101,7 @@ jobs:
           binary=$(bash scripts/install.sh)
           echo "binary=$binary" >>"$GITHUB_OUTPUT"
       - id: aws
-        uses: aws-actions/configure-aws-credentials@v5
+        uses: aws-actions/configure-aws-credentials@8df5847569e6427dd6c4fb1cf565c83acfa8afa7 # v6.0.0
         with:
           role-to-assume: ${{ inputs.role }}
           role-duration-seconds: ${{ inputs.role-duration-seconds }}

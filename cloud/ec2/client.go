@@ -5,7 +5,6 @@ package ec2
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"sync"
@@ -14,8 +13,9 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/config"
 	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
+
+	"github.com/runnerctl/runnerctl/internal/awsconfig"
 )
 
 const (
@@ -50,48 +50,24 @@ type Client struct {
 	skew   atomic.Int64 // EC2's clock minus ours, in nanoseconds
 	prices priceCache
 	made   time.Time
-	// credentials are those of the SDK's default chain, and nil where Options.AWS has replaced that.
-	credentials atomic.Pointer[aws.CredentialsProvider]
 
 	mu       sync.Mutex
 	regional map[string]*regional
 }
 
 // New returns a Client. It makes no call.
-func New(ctx context.Context, opts Options) (*Client, error) {
-	c := &Client{regional: map[string]*regional{}, prices: priceCache{dir: opts.CacheDir}, made: time.Now()}
+func New(ctx context.Context, opts Options) (c *Client, err error) {
+	c = &Client{regional: map[string]*regional{}, prices: priceCache{dir: opts.CacheDir}, made: time.Now()}
+	client := awshttp.NewBuildableClient().WithTimeout(requestTimeout)
 	if opts.AWS != nil {
 		c.cfg = opts.AWS.Copy()
-	} else {
-		loaded, err := loadConfig(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("cannot load the AWS configuration: %w. Check AWS_PROFILE and ~/.aws/config", err)
-		}
-		c.cfg = loaded
-		c.credentials.Store(&loaded.Credentials)
-		c.cfg.Credentials = aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
-			return (*c.credentials.Load()).Retrieve(ctx)
-		})
+	} else if c.cfg, err = awsconfig.Load(ctx, client); err != nil {
+		return nil, err
 	}
 	if c.cfg.HTTPClient == nil {
-		c.cfg.HTTPClient = awshttp.NewBuildableClient().WithTimeout(requestTimeout)
+		c.cfg.HTTPClient = client
 	}
 	return c, nil
-}
-
-func loadConfig(ctx context.Context) (aws.Config, error) {
-	return config.LoadDefaultConfig(ctx, config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(requestTimeout)))
-}
-
-// ReloadCredentials takes up credentials that somebody has renewed, since the SDK reads their file only once.
-// If they cannot be loaded, the old ones stay.
-func (c *Client) ReloadCredentials(ctx context.Context) {
-	if c.credentials.Load() == nil {
-		return
-	}
-	if loaded, err := loadConfig(ctx); err == nil {
-		c.credentials.Store(&loaded.Credentials)
-	}
 }
 
 // Now is the time by EC2's clock, as of its latest reply. Deadlines are judged

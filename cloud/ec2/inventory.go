@@ -19,6 +19,8 @@ import (
 const (
 	maxPageSize     = 1000
 	maxFilterValues = 200
+	// pageTimeout keeps a silent region from holding up the work in the others.
+	pageTimeout = 20 * time.Second
 )
 
 // List returns the machines that the query means, those terminated within the last hour or so among them.
@@ -61,7 +63,9 @@ func (c *Client) describe(ctx context.Context, region string, q cloud.Query) (ma
 	for _, filters := range filtersFor(q) {
 		in := &sdk.DescribeInstancesInput{MaxResults: aws.Int32(maxPageSize), Filters: filters}
 		for pages := sdk.NewDescribeInstancesPaginator(c.ec2(region), in); pages.HasMorePages(); {
-			page, err := pages.NextPage(ctx)
+			limited, cancel := context.WithTimeout(ctx, pageTimeout)
+			page, err := pages.NextPage(limited)
+			cancel()
 			if err != nil {
 				return nil, failed("list instances", region, err)
 			}
@@ -108,6 +112,7 @@ func newMachine(region string, in *types.Instance) cloud.Machine {
 		Region:       region,
 		Type:         string(in.InstanceType),
 		Market:       cloud.OnDemand,
+		Image:        aws.ToString(in.ImageId),
 		MetadataTags: in.MetadataOptions != nil && in.MetadataOptions.InstanceMetadataTags == types.InstanceMetadataTagsStateEnabled,
 		Tags:         make([]cloud.Tag, len(in.Tags)),
 		PrivateIP:    aws.ToString(in.PrivateIpAddress),

@@ -6,10 +6,11 @@ import "golang.org/x/time/rate"
 // account, region and call. They take half of each bucket, because the account
 // has other users, a second reconciler among them.
 type pacers struct {
-	reads  *rate.Limiter
-	writes *rate.Limiter
+	reads      *rate.Limiter
+	writes     *rate.Limiter
+	parameters *rate.Limiter // SSM takes three writes a second
 }
 
 func newPacers() pacers {
-	return pacers{reads: rate.NewLimiter(10, 50), writes: rate.NewLimiter(2.5, 50)}
+	return pacers{reads: rate.NewLimiter(10, 50), writes: rate.NewLimiter(2.5, 50), parameters: rate.NewLimiter(2.5, 1)}
 }

@@ -15,11 +15,11 @@ import (
 
 // A Refusal is EC2's no to one candidate, and so to some others of its region.
 type Refusal struct {
-	Of        Candidate
-	Cause     string // EC2's code and words, and the fix
-	Err       error  // nil for a machine that EC2 accepted and then ended
-	Remedy    Remedy
-	Throttled bool
+	Of                    Candidate
+	Cause                 string // EC2's code and words, and the fix
+	Err                   error  // nil for a machine that EC2 accepted and then ended
+	Remedy                Remedy
+	Throttled, NoCapacity bool
 	// Covers reports whether another candidate of the region is ruled out too. Nil covers them all.
 	Covers func(Candidate) bool
 	// HeldBy, where a quota or a reservation is full, reports whether the machine counts against it.
@@ -130,7 +130,7 @@ func (cr *Creator) classify(c Candidate, err error) error {
 }
 
 func noCapacity(r *Refusal) *Refusal {
-	r.Covers, r.Remedy = samePlacement.from(r.Of), TryLater
+	r.Covers, r.Remedy, r.NoCapacity = samePlacement.from(r.Of), TryLater, true
 	if r.Of.Reservation != "" {
 		r.HeldBy = func(m cloud.Machine) bool {
 			return m.Zone == r.Of.Zone && m.Type == r.Of.Type && m.Market == r.Of.Market

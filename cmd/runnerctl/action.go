@@ -20,7 +20,7 @@ import (
 const inputsVariable = "RUNNERCTL_ACTION_INPUTS"
 
 // modes are the commands that the action offers.
-var modes = []string{"start", "stop", "reconcile", "list", "why", "report", "hold", "extend", "drain", "exec", "time-left", "doctor"}
+var modes = []string{"start", "stop", "reconcile", "list", "status", "why", "report", "hold", "extend", "drain", "exec", "time-left", "doctor"}
 
 // aliases are other tools' names for our inputs. Actions only warns about an
 // input that it does not know, so without them a setting would silently vanish.

@@ -35,8 +35,9 @@ type app struct {
 	step           actions.Step
 	inputs         actionInputs // nil unless the action called
 
-	began bool // the command line was understood
-	mu    sync.Mutex
+	stopSignals func() // nil until a command has begun
+	began       bool   // the command line was understood
+	mu          sync.Mutex
 }
 
 func newApp(stdout, stderr io.Writer) *app {
@@ -51,6 +52,9 @@ func (a *app) run(ctx context.Context, args []string) int {
 	root := a.root()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
+	if a.stopSignals != nil {
+		a.stopSignals()
+	}
 	if err == nil {
 		return exitDone
 	}

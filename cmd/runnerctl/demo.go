@@ -14,6 +14,7 @@ import (
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
+	"github.com/runnerctl/runnerctl/internal/status"
 	"github.com/runnerctl/runnerctl/provision"
 	"github.com/runnerctl/runnerctl/reconcile"
 	"github.com/runnerctl/runnerctl/runner"
@@ -47,7 +48,13 @@ func (a *app) demoCommand() *cobra.Command {
 			}
 			story.print("")
 			story.print("$ runnerctl serve   # with a shortened log")
-			if err := demo.Pools(cmd.Context(), a.stdout); err != nil {
+			showStatus := func(q status.Question) error {
+				story.print("")
+				story.print("$ runnerctl status")
+				_, err := fmt.Fprint(a.stdout, statusPage(status.Read(cmd.Context(), q), q).text(a.screen))
+				return err
+			}
+			if err := demo.Pools(cmd.Context(), a.stdout, showStatus); err != nil {
 				return err
 			}
 			return story.demoReport(cmd.Context(), htmlPath)

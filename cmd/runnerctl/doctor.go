@@ -1,16 +1,24 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
+	"os"
 	"strings"
+
+	"github.com/spf13/pflag"
 
 	"github.com/spf13/cobra"
 
+	"github.com/samber/lo"
+
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/cli/doctor"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
+	"github.com/runnerctl/runnerctl/internal/controller"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/report"
@@ -26,36 +34,71 @@ func (a *app) doctorCommand() *cobra.Command {
 offerings, image, network, Terraform and the cleanup workflow, for a launch with
 these settings. Nothing is made, except one small object in a --ledger. It checks
 the credentials that it is run with, so to check a workflow's role, run it there:
-mode: doctor.`,
+mode: doctor. With --config and no --pool, it checks every pool, as serve would.`,
 		Example: `  runnerctl doctor
-  runnerctl doctor --region us-east-2 --instance-type g6.xlarge --market spot --count 4`,
+  runnerctl doctor --region us-east-2 --instance-type g6.xlarge --market spot --count 4
+  runnerctl doctor --config .github/runnerctl.yml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if o.fromPool.name == "" && a.namesConfig(cmd.Flags()) {
+				return a.doctorOfFile(cmd.Context(), &o, cmd.Flags())
+			}
 			if err := a.applyPool(cmd.Context(), &o, cmd.Flags()); err != nil {
 				return err
 			}
-			opts, err := a.doctorOptions(cmd.Context(), o.where, &o.settings)
+			opts, _, err := a.doctorOptions(cmd.Context(), &o)
 			if err != nil {
 				return err
 			}
-			book, _ := o.ledger.openLedger(cmd.Context(), ledger.Options{}) // ledgerChecks reports a failure
-			opts.Bucket = ledgerServices{ledger: book}.bucket()
-			checks := append(doctor.Examine(cmd.Context(), opts), o.ledger.ledgerChecks(cmd.Context())...)
-			if err := cmd.Context().Err(); err != nil {
-				return fmt.Errorf("interrupted before all was checked: %w", err)
-			}
-			return a.showChecks(checks, o.asJSON)
+			return a.finishDoctor(cmd.Context(), &o, doctor.Examine(cmd.Context(), opts))
 		},
 	}
 	o.flags(cmd.Flags())
 	return cmd
 }
 
+// doctorOfFile checks every pool of a file.
+func (a *app) doctorOfFile(ctx context.Context, o *launchOptions, flags *pflag.FlagSet) error {
+	for _, key := range poolKeys().Known {
+		if f := flags.Lookup(key); f != nil && key != "region" && key != "scheduler-role" && a.isGiven(f) && !isSet(os.Getenv(variableFor(key))) {
+			return input.Mistakef("--%s would be ignored, since each pool is checked as the file has it: leave it out, or name one with --pool", key)
+		}
+	}
+	file, _, err := a.loadPools(ctx, o)
+	if err != nil {
+		return err
+	}
+	common, c, err := a.doctorOptions(ctx, o)
+	if err != nil || common.CloudErr != nil {
+		return cmp.Or(err, input.Mistake(common.CloudErr))
+	}
+	pools, err := resolvePools(ctx, c, file, o.settings.SchedulerRole)
+	if err != nil {
+		return err
+	}
+	var warnings []doctor.Check
+	for _, p := range pools {
+		for _, text := range p.Warnings {
+			warnings = append(warnings, doctor.Check{Name: "pools file", Pool: p.Name, Status: doctor.Warning, Detail: text})
+		}
+	}
+	specs := lo.Map(pools, func(p controller.Pool, _ int) cloud.Spec { return p.Spec })
+	return a.finishDoctor(ctx, o, append(warnings, doctor.ExaminePools(ctx, common, specs)...))
+}
+
+func (a *app) finishDoctor(ctx context.Context, o *launchOptions, checks []doctor.Check) error {
+	checks = append(checks, o.ledger.ledgerChecks(ctx)...)
+	if err := ctx.Err(); err != nil {
+		return fmt.Errorf("interrupted before all was checked: %w", err)
+	}
+	return a.showChecks(checks, o.asJSON)
+}
+
 // doctorOptions is connect, except that what is missing becomes a finding.
-func (a *app) doctorOptions(ctx context.Context, t target, settings *startSettings) (o doctor.Options, err error) {
-	var c connection
+func (a *app) doctorOptions(ctx context.Context, given *launchOptions) (o doctor.Options, c *connection, err error) {
+	t, c := given.where, new(connection)
 	if c.server, err = serverURL(); err != nil {
-		return o, input.Mistake(err)
+		return o, c, input.Mistake(err)
 	}
 	c.scopes, o.ScopeErr = t.scopes(ctx, c.server)
 	if o.ScopeErr != nil {
@@ -67,9 +110,11 @@ func (a *app) doctorOptions(ctx context.Context, t target, settings *startSettin
 	if o.CloudErr == nil {
 		c.regions, o.RegionErr = c.cloud.Regions(ctx, t.regions)
 	}
-	o.StartOptions, err = settings.options(&c)
+	o.StartOptions, err = given.settings.options(c)
+	book, _ := given.ledger.openLedger(ctx, ledger.Options{}) // ledgerChecks reports a failure
+	o.Bucket = ledgerServices{ledger: book}.bucket()
 	o.Progress, o.Repo = a.showEvent, repositoryIn(ctx, o.Scope, c.server)
-	return o, err
+	return o, c, err
 }
 
 // repositoryIn returns the scope itself or, for an organization, the current
@@ -94,7 +139,7 @@ func (a *app) showChecks(checks []doctor.Check, asJSON bool) error {
 	table := render.Table{Columns: []render.Column{{Title: "Result"}, {Title: "Check"}, {Title: "Detail"}}}
 	tally := map[doctor.Status]int{}
 	for _, c := range checks {
-		table.Rows = append(table.Rows, render.Row{Tone: tones[c.Status], Cells: []string{string(c.Status), c.Name, c.Detail}})
+		table.Rows = append(table.Rows, render.Row{Tone: tones[c.Status], Cells: []string{string(c.Status), strings.TrimPrefix(c.Pool+": "+c.Name, ": "), c.Detail}})
 		tally[c.Status]++
 	}
 	p := page{title: "runnerctl doctor"}

@@ -22,7 +22,14 @@ type kind[T any] struct {
 
 // flag declares a setting. fallback is its default, spelled as a user would.
 func (k kind[T]) flag(flags *pflag.FlagSet, target *T, name, fallback, usage string) {
-	s := &setting{kind: k.name, fallback: fallback, store: func(texts []string) error {
+	s := &setting{kind: k.name, fallback: fallback, store: k.storeIn(target)}
+	if f := flags.VarPF(s, name, "", usage); k.name == boolean.name {
+		f.NoOptDefVal = "true"
+	}
+}
+
+func (k kind[T]) storeIn(target *T) func(texts []string) error {
+	return func(texts []string) error {
 		if len(texts) > input.MaxItems {
 			return fmt.Errorf("it is given %d times: the limit is %d", len(texts), input.MaxItems)
 		}
@@ -37,9 +44,6 @@ func (k kind[T]) flag(flags *pflag.FlagSet, target *T, name, fallback, usage str
 			*target = value
 		}
 		return nil
-	}}
-	if f := flags.VarPF(s, name, "", usage); k.name == boolean.name {
-		f.NoOptDefVal = "true"
 	}
 }
 

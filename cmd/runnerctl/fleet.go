@@ -35,16 +35,16 @@ func (f *fleet) flags(flags *pflag.FlagSet) {
 }
 
 // reconciler is for the commands that only read.
-func (a *app) reconciler(ctx context.Context, f *fleet) (*reconcile.Reconciler, error) {
+func (a *app) reconciler(ctx context.Context, f *fleet) (*reconcile.Reconciler, *connection, error) {
 	c, err := a.connect(ctx, f.target)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	book, err := f.openLedger(ctx, ledger.Options{MustExist: true})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return f.reconcilerFor(c, book), nil
+	return f.reconcilerFor(c, book), c, nil
 }
 
 func (f *fleet) reconcilerFor(c *connection, book *ledger.Ledger) *reconcile.Reconciler {

@@ -29,14 +29,17 @@ type ledgerSettings struct {
 }
 
 func (s *ledgerSettings) ledgerFlag(flags *pflag.FlagSet) {
+	defer under(flags, "Costs and notices")()
 	kind[input.LedgerAddress]{name: "ADDRESS", parse: input.Ledger}.flag(flags, &s.ledgerAt, "ledger", "", "where each machine's cost and end are kept: s3://BUCKET/PREFIX or a folder")
 }
 
 func (s *ledgerSettings) budgetFlag(flags *pflag.FlagSet) {
+	defer under(flags, "Costs and notices")()
 	optional(kind[float64]{name: "USD", parse: input.Budget}).flag(flags, &s.budgetUSD, "budget", "", "launch nothing once the ledger's cost for this month has reached this; reconcile only announces it")
 }
 
 func (s *ledgerSettings) notifyFlag(flags *pflag.FlagSet) {
+	defer under(flags, "Costs and notices")()
 	kind[string]{name: "URL", parse: input.Webhook}.flag(flags, &s.webhook, "notify", "", "post leaks, lost jobs, errors and the budget to this Slack-style webhook (a secret)")
 }
 

@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -10,7 +12,9 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
 	"github.com/runnerctl/runnerctl/internal/report"
+	"github.com/runnerctl/runnerctl/internal/status"
 	"github.com/runnerctl/runnerctl/reconcile"
+	"github.com/runnerctl/runnerctl/runner"
 )
 
 func (a *app) listCommand() *cobra.Command {
@@ -23,13 +27,24 @@ func (a *app) listCommand() *cobra.Command {
   runnerctl list --org acme --json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			reconciler, err := a.reconciler(cmd.Context(), &f)
+			reconciler, c, err := a.reconciler(cmd.Context(), &f)
 			if err != nil {
 				return err
 			}
+			var (
+				isServed bool
+				ssm      sync.WaitGroup
+			)
+			ssm.Go(func() {
+				isServed = !f.asJSON && status.IsPublished(cmd.Context(), status.Question{Cloud: c.cloud, Scope: c.scopes[0], Regions: c.regions})
+			})
 			r := reconciler.List(cmd.Context())
+			p := listPage(r)
+			if ssm.Wait(); isServed {
+				p.prose("`runnerctl status` shows the pools, and the jobs that wait for a machine.")
+			}
 			document := newFleetJSON(r, stillRunning(r))
-			return publish(a, listPage(r), f.asJSON, document, document.remarksJSON)
+			return publish(a, p, f.asJSON, document, document.remarksJSON)
 		},
 	}
 	f.flags(cmd.Flags())
@@ -49,7 +64,7 @@ func listPage(r reconcile.Report) page {
 			string(v.Reason), m.ID, m.Type, report.Span(r.At.Sub(m.Created)), gauge, left, report.Dollars(v.Cost.SoFar), listDetail(v),
 		}})
 	}
-	p := page{title: "runnerctl list"}
+	p := page{title: "runnerctl list", narrow: true}
 	p.table(t)
 	var totals []string
 	if running := stillRunning(r); running.machines > 0 {
@@ -75,6 +90,9 @@ func lifetimeOf(m cloud.Machine, now time.Time) (gauge, left string) {
 func listDetail(v reconcile.Verdict) string {
 	m := v.Machine
 	text := v.Detail + "; " + placeOf(m, v.Cost)
+	if whose := strings.TrimSuffix(repositoryOf(v)+", by "+v.Actor, ", by "); whose != "" {
+		text = whose + ": " + text
+	}
 	if wasted := v.Cost.Wasted; wasted != nil && *wasted >= 0.01 {
 		text += ", " + report.Dollars(wasted) + " wasted"
 	}
@@ -85,6 +103,15 @@ func listDetail(v reconcile.Verdict) string {
 		text += "; label " + m.Label
 	}
 	return text
+}
+
+// repositoryOf is that of the machine's run, or else its scope. It is "" for an organization's machine that has no run.
+func repositoryOf(v reconcile.Verdict) string {
+	scope, _ := runner.ParseScope(v.Machine.Scope)
+	if repo := cmp.Or(v.Run().Repo, scope); !repo.IsOrg() {
+		return repo.Name()
+	}
+	return ""
 }
 
 // placeOf says where a machine is and what an hour of it costs.

@@ -11,6 +11,7 @@ import (
 // on standard output and, in Actions, in the step's summary.
 type page struct {
 	title  string // for the summary
+	narrow bool   // it fits 100 columns, in a pipe too
 	blocks []block
 }
 
@@ -36,6 +37,9 @@ func (p *page) prose(lines ...string) {
 func (p *page) code(lines []string) { p.blocks = append(p.blocks, block{code: lines}) }
 
 func (p page) text(screen render.Screen) string {
+	if p.narrow {
+		screen = screen.ForReading()
+	}
 	var b strings.Builder
 	for i, block := range p.blocks {
 		if i > 0 && block.code == nil {
@@ -81,6 +85,9 @@ func publish[T any](a *app, p page, asJSON bool, document T, remarks remarksJSON
 	}
 	if err != nil {
 		return err
+	}
+	if p.narrow {
+		a.logScreen = a.logScreen.ForReading()
 	}
 	for _, note := range remarks.Notes {
 		a.say("note: %s", note)

@@ -39,13 +39,14 @@ func (s *poolSettings) keyFlags() *pflag.FlagSet {
 	all, keys := pflag.NewFlagSet("", pflag.ContinueOnError), pflag.NewFlagSet("", pflag.ContinueOnError)
 	s.flags(all)
 	s.place.placeFlags(all)
-	count(0, 10_000).flag(all, &s.warm, "warm", "0", "serve keeps this many idle machines online")
+	count(0, mostMachines).flag(all, &s.warm, "warm", "0", "serve keeps this many idle machines online")
 	kind[input.Hours]{name: "HOURS", parse: input.WeeklyHours}.flag(all, &s.warmHours, "warm-hours", "", "when to keep them, such as Mon-Fri 08:00-19:00 Europe/Berlin (default: always)")
 	redefine := func(name, fallback, usage string) {
 		f := all.Lookup(name)
 		f.Value.(*setting).fallback, f.DefValue, f.Usage = fallback, fallback, usage
 	}
-	redefine("max-machines", defaultPoolLimit, "allow the pool at most this many machines")
+	all.Lookup("max-machines").Value.(*setting).store = count(0, mostMachines).storeIn(&s.MaxMachines)
+	redefine("max-machines", defaultPoolLimit, "allow the pool at most this many machines; 0 pauses it")
 	redefine("engine", "ec2", "launch through Terraform, or call EC2 directly; start keeps its own default")
 	redefine("region", "", "AWS regions, best first (default: the command's)")
 	keys.SortFlags = false

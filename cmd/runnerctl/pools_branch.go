@@ -14,28 +14,34 @@ import (
 	"github.com/runnerctl/runnerctl/runner"
 )
 
-// defaultBranch is where the action finds the pools file, and the scripts that it names. A pull
+// defaultBranch is where the action and --config-repo find the pools file, and the scripts that it names. A pull
 // request controls any checkout, and must not choose settings that run with AWS credentials.
 type defaultBranch struct {
 	fetch   func(file string) (string, error)
 	fetched map[string]string // by path; a script in the defaults is asked for by every pool
 }
 
-func (a *app) defaultBranch(ctx context.Context, t target) (*defaultBranch, error) {
-	current, err := target{}.locate(ctx)
+// fetchPools reads a file that names scripts a second time, at the latest commit, so that all come from that one.
+func (f poolsFile) fetchPools(ctx context.Context, github *runner.Client, repo runner.Scope) ([]pool.Pool, error) {
+	at := func(commit string) *defaultBranch {
+		return &defaultBranch{fetched: map[string]string{}, fetch: func(file string) (string, error) { return github.FileText(ctx, repo, file, commit) }}
+	}
+	latest := at("")
+	pools, err := f.load(latest)
+	if err != nil || len(latest.fetched) == 1 {
+		return pools, err
+	}
+	commit, err := github.HeadCommit(ctx, repo)
 	if err != nil {
 		return nil, err
 	}
-	github, err := a.githubClient(ctx, t, current.server)
-	return &defaultBranch{fetched: map[string]string{}, fetch: func(file string) (string, error) {
-		return github.WorkflowText(ctx, current.scopes[0], runner.Workflow{Path: file})
-	}}, err
+	return f.load(at(commit))
 }
 
 func (b *defaultBranch) read(file string) (string, error) {
 	file = path.Clean(file)
 	if !fs.ValidPath(file) {
-		return "", input.Mistakef("the action reads %s from the default branch: give its path from the top of the repository", file)
+		return "", input.Mistakef("%s is read from the default branch: give its path from the top of the repository", file)
 	}
 	if text, known := b.fetched[file]; known {
 		return text, nil

@@ -14,8 +14,6 @@ import (
 
 const defaultPoolsFile = ".github/runnerctl.yml"
 
-var errNoPoolsFile = errors.New("there is no pools file")
-
 // poolsFile is the setting that says where the pools are.
 type poolsFile struct {
 	path string
@@ -46,7 +44,7 @@ func (f poolsFile) read(branch *defaultBranch) (name string, data []byte, err er
 	}
 	data, err = input.File(f.path)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w %s: run this at the top of the repository, pass --config, or write one with `runnerctl init --serve`", errNoPoolsFile, f.path)
+		err = fmt.Errorf("there is no pools file %s: run this at the top of the repository, pass --config, or write one with `runnerctl init --serve`", f.path)
 	}
 	if err != nil {
 		return "", nil, input.Mistake(err)
@@ -75,17 +73,4 @@ func (f poolsFile) load(branch *defaultBranch) ([]pool.Pool, error) {
 		return nil, input.Mistake(err)
 	}
 	return pools, nil
-}
-
-// runnerGroupOf returns "", the default group, if the pool or the whole file has been deleted.
-func (f poolsFile) runnerGroupOf(name string) (string, error) {
-	pools, err := f.load(nil)
-	if errors.Is(err, errNoPoolsFile) {
-		return "", nil
-	} else if err != nil {
-		return "", err
-	}
-	found, _ := pool.Find(pools, name)
-	group, _ := found.Setting("runner-group")
-	return strings.TrimSpace(group.Value), nil
 }

@@ -31,14 +31,16 @@ type passJSON struct {
 
 type verdictJSON struct {
 	machineJSON
-	Adopted bool             `json:"adopted,omitempty"`
-	Action  reconcile.Action `json:"action,omitempty"`
-	Reason  reconcile.Reason `json:"reason,omitempty"`
-	Detail  string           `json:"detail"`
-	Due     time.Time        `json:"due,omitzero"`
-	Cause   history.Cause    `json:"cause,omitempty"`
-	Job     string           `json:"job,omitempty"`
-	JobURL  string           `json:"job_url,omitempty"`
+	Adopted    bool             `json:"adopted,omitempty"`
+	Action     reconcile.Action `json:"action,omitempty"`
+	Reason     reconcile.Reason `json:"reason,omitempty"`
+	Detail     string           `json:"detail"`
+	Due        time.Time        `json:"due,omitzero"`
+	Cause      history.Cause    `json:"cause,omitempty"`
+	Job        string           `json:"job,omitempty"`
+	JobURL     string           `json:"job_url,omitempty"`
+	Repository string           `json:"repository,omitempty"`
+	Actor      string           `json:"actor,omitempty"`
 	costJSON
 	Error string `json:"error,omitempty"`
 }
@@ -62,7 +64,7 @@ type runJSON struct {
 func newVerdictJSON(v reconcile.Verdict) verdictJSON {
 	j := verdictJSON{
 		machineJSON: newMachineJSON(v.Machine), Adopted: v.Adopted, Action: v.Action, Reason: v.Reason, Detail: v.Detail,
-		Due: v.Due.Truncate(time.Second), Cause: v.Cause, costJSON: newCostJSON(v.Cost), Error: errorText(v.Err),
+		Due: v.Due.Truncate(time.Second), Cause: v.Cause, Repository: repositoryOf(v), Actor: v.Actor, costJSON: newCostJSON(v.Cost), Error: errorText(v.Err),
 	}
 	if v.Job != nil {
 		j.Job, j.JobURL = v.Job.Name, v.Job.URL

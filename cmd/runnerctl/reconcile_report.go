@@ -27,7 +27,7 @@ func verdictRow(tone render.Tone, word string, m cloud.Machine, cost cloud.Cost,
 // nobody opens the log of a cleanup run that went green.
 func (a *app) showPass(r reconcile.Report, asJSON bool) error {
 	for _, v := range r.Machines {
-		if v.Action == reconcile.End && v.Err == nil {
+		if v.EndedALeak() {
 			word, _ := actionWord(v, r.DryRun)
 			a.step.Warning(render.Line(fmt.Sprintf("%s %s (%s), %s", word, v.Machine.ID, v.Machine.Type, evidenceOf(v))))
 		}

@@ -46,7 +46,6 @@ func settingsOf(cmd *cobra.Command) []*pflag.Flag {
 }
 
 func commands() []*cobra.Command {
-	cobra.EnableCommandSorting = false
 	return slices.DeleteFunc(slices.Clone(newApp(io.Discard, io.Discard).root().Commands()), func(c *cobra.Command) bool { return c.Hidden })
 }
 

@@ -1,6 +1,13 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func init() { cobra.EnableCommandSorting = false }
 
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
@@ -19,10 +26,17 @@ Every flag is also a variable: --idle-timeout is RUNNERCTL_IDLE_TIMEOUT.`,
 		SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			a.began = true
+			// serve reloads on SIGHUP. Any other command stops, unless it runs under nohup.
+			if cmd.Name() != "serve" && !signal.Ignored(syscall.SIGHUP) {
+				ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
+				cmd.SetContext(ctx)
+				a.stopSignals = stop
+			}
 			return a.resolve(cmd.Flags())
 		},
 	}
 	root.SetVersionTemplate("runnerctl {{.Version}}\n")
+	root.SetHelpFunc(a.help)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	group := func(title string, commands ...*cobra.Command) {
@@ -33,7 +47,7 @@ Every flag is also a variable: --idle-timeout is RUNNERCTL_IDLE_TIMEOUT.`,
 		}
 	}
 	group("Machines", a.startCommand(), a.stopCommand(), a.holdCommand(), a.extendCommand(), a.drainCommand(), a.shellCommand())
-	group("Pools", a.serveCommand())
+	group("Pools", a.serveCommand(), a.statusCommand())
 	group("The fleet", a.reconcileCommand(), a.listCommand(), a.whyCommand(), a.reportCommand())
 	group("Inside a job", a.execCommand(), a.timeLeftCommand())
 	group("Setting up", a.initCommand(), a.doctorCommand(), a.demoCommand())

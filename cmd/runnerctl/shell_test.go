@@ -28,7 +28,7 @@ func installPlugin(t *testing.T, version string) {
 func shellWorld(t *testing.T) *sandbox.World {
 	t.Helper()
 	w := newWorld(t, sandbox.Options{})
-	installPlugin(t, "1.2.536.0")
+	installPlugin(t, "1.2.764.0")
 	return w
 }
 
@@ -74,7 +74,7 @@ func TestShellNamesWhatIsMissing(t *testing.T) {
 		says    string
 	}{
 		"the plugin":      {func(t *testing.T, _ *sandbox.World, _ *sandbox.Instance) { t.Setenv("PATH", "") }, exitBadInput, "session-manager-plugin is not on PATH: install it"},
-		"a recent plugin": {func(t *testing.T, _ *sandbox.World, _ *sandbox.Instance) { installPlugin(t, "1.2.497.0") }, exitBadInput, "install 1.2.536.0 or later"},
+		"a recent plugin": {func(t *testing.T, _ *sandbox.World, _ *sandbox.Instance) { installPlugin(t, "1.2.707.0") }, exitBadInput, "install 1.2.764.0 or later"},
 		"the profile": {func(_ *testing.T, _ *sandbox.World, m *sandbox.Instance) { m.SetProfile(""); m.SetAgent(false) },
 			exitFailed, "has no instance profile, so Session Manager cannot reach it: set shell = true"},
 		"the agent": {func(_ *testing.T, _ *sandbox.World, m *sandbox.Instance) { m.SetAgent(false) }, exitFailed, "its SSM agent is not connected, 30m after its launch"},

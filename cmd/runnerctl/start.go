@@ -26,6 +26,7 @@ type launchOptions struct {
 }
 
 func (o *launchOptions) flags(flags *pflag.FlagSet) {
+	flags.SortFlags = false
 	o.fromPool.flags(flags)
 	o.settings.flags(flags)
 	o.ledger.ledgerFlag(flags)

@@ -19,6 +19,7 @@ import (
 
 const (
 	largestMatrix = 256
+	mostMachines  = 10_000
 	mostReruns    = 49 // GitHub allows a run 50 attempts
 )
 
@@ -40,12 +41,14 @@ func (s *startSettings) flags(flags *pflag.FlagSet) {
 	s.machineFlags(flags)
 	s.guestFlags(flags)
 	s.endingFlags(flags)
+	defer under(flags, "The launch call")()
 	choice(cloud.Terraform, cloud.EC2).flag(flags, &s.Engine, "engine", string(defaults.Engine), "launch through Terraform, or call EC2 directly")
 	filePath.flag(flags, &s.TerraformBinary, "terraform", "", "Terraform or OpenTofu (default: from PATH, else downloaded)")
 	filePath.flag(flags, &s.TerraformOverride, "terraform-override", "", "a Terraform override file for aws_instance.runner")
 }
 
 func (s *startSettings) placementFlags(flags *pflag.FlagSet) {
+	defer under(flags, "Which machine, and where")()
 	listOf("LIST", input.InstanceTypes).flag(flags, &s.InstanceTypes, "instance-type", "", "instance types, best first (default: "+defaults.InstanceTypes[0]+", or the reservation's)")
 	choice(cloud.OnDemand, cloud.Spot, cloud.SpotFirst).flag(flags, &s.Market, "market", string(defaults.Market), "how to buy the machine")
 	idsOf("subnet").flag(flags, &s.Subnets, "subnet", "", "subnets, best first (default: the default VPC's)")
@@ -53,10 +56,11 @@ func (s *startSettings) placementFlags(flags *pflag.FlagSet) {
 	duration.flag(flags, &s.CapacityTimeout, "capacity-timeout", "", "wait this long for capacity, quota or room under --max-machines")
 	count(1, largestMatrix).flag(flags, &s.Count, "count", strconv.Itoa(defaults.Count), "how many machines; all of them or none")
 	kind[float64]{name: "USD", parse: priceLimit}.flag(flags, &s.MaxPrice, "max-price", "", "launch no machine that costs more than this an hour")
-	count(1, 10_000).flag(flags, &s.MaxMachines, "max-machines", "", "allow the repository or organization at most this many machines")
+	count(1, mostMachines).flag(flags, &s.MaxMachines, "max-machines", "", "allow the repository or organization at most this many machines")
 }
 
 func (s *startSettings) runnerFlags(flags *pflag.FlagSet) {
+	defer under(flags, "Its runner and jobs")()
 	label.flag(flags, &s.Label, "label", "", "the label that jobs ask for (default: a unique one)")
 	listOf("LIST", input.Labels).flag(flags, &s.ExtraLabels, "extra-labels", "", "more labels for the runner, such as self-hosted")
 	text.flag(flags, &s.RunnerGroup, "runner-group", "", "the organization's runner group, by name or id")
@@ -68,6 +72,7 @@ func (s *startSettings) runnerFlags(flags *pflag.FlagSet) {
 }
 
 func (s *startSettings) machineFlags(flags *pflag.FlagSet) {
+	defer under(flags, "Image, disk and network")()
 	listOf("IMAGE", input.Images).flag(flags, &s.images, "image", "", "image ids, an SSM parameter or a name pattern (default: Deep Learning Base GPU)")
 	listOf("LIST", each(imageOwner)).flag(flags, &s.Image.Owners, "image-owner", "", "whose images a name pattern may match: account ids, self or amazon (default: amazon)")
 	kind[input.DiskSize]{name: "SIZE", parse: input.Disk}.flag(flags, &s.diskSize, "disk-size", "", "the root disk in GiB, or +N for N more than the image's (default: +100, or +0 with --scratch on local disks)")
@@ -82,6 +87,7 @@ func (s *startSettings) machineFlags(flags *pflag.FlagSet) {
 }
 
 func (s *startSettings) guestFlags(flags *pflag.FlagSet) {
+	defer under(flags, "On the machine")()
 	g := &s.Guest
 	text.flag(flags, &g.User, "runner-user", "runner", "the account that jobs run as")
 	kind[string]{name: "SCRIPT", parse: scriptOrFile}.flag(flags, &g.PreRunnerScript, "pre-runner-script", "", "shell commands, or a local ./file of them, to run as root before the runner starts")
@@ -95,6 +101,7 @@ func (s *startSettings) guestFlags(flags *pflag.FlagSet) {
 }
 
 func (s *startSettings) endingFlags(flags *pflag.FlagSet) {
+	defer under(flags, "When it ends")()
 	timeout := durationOfAtLeast(time.Second)
 	timeout.flag(flags, &s.MaxLifetime, "max-lifetime", report.Span(defaults.MaxLifetime), "end the machine this long after its launch, whatever it is doing")
 	timeout.flag(flags, &s.IdleTimeout, "idle-timeout", report.Span(defaults.IdleTimeout), "end the machine after this long without a job")

@@ -30,11 +30,12 @@ type target struct {
 
 	token  string
 	appID  int
-	appKey []byte
+	appKey appKey
 }
 
 // placeFlags declares the scope and the regions.
 func (t *target) placeFlags(flags *pflag.FlagSet) {
+	defer under(flags, "Scope and regions")()
 	listOf("OWNER/NAME", each(input.RepositoryOrAll)).flag(flags, &t.repos, "repo", "", "the repository that owns the runners; reconcile, list and why also take several, and OWNER/* (default: this workflow's, or the git remote)")
 	listOf("NAME", each(input.Organization)).flag(flags, &t.orgs, "org", "", "the organization that owns the runners")
 	listOf("LIST", input.Regions).flag(flags, &t.regions, "region", "", `AWS regions, or "all" (default: the AWS configuration's)`)
@@ -43,9 +44,27 @@ func (t *target) placeFlags(flags *pflag.FlagSet) {
 // flags declares the scope, the regions and GitHub's credentials.
 func (t *target) flags(flags *pflag.FlagSet) {
 	t.placeFlags(flags)
+	defer under(flags, "Signing in to GitHub")()
 	kind[string]{name: "TOKEN", parse: input.Secret}.flag(flags, &t.token, "github-token", "", "a token that can manage runners (default: GH_TOKEN, GITHUB_TOKEN, then gh's login)")
 	count(1, math.MaxInt32).flag(flags, &t.appID, "app-id", "", "act as this GitHub App in place of a token")
-	kind[[]byte]{name: "KEY", parse: input.AppKey}.flag(flags, &t.appKey, "app-private-key", "", "the App's private key: PEM, base64 or a file's path")
+	kind[appKey]{name: "KEY", parse: rereadableKey}.flag(flags, &t.appKey, "app-private-key", "", "the App's private key: PEM, base64 or a file's path")
+}
+
+// appKey reads the App's key each time that it is needed, since its file may be replaced while serve runs.
+type appKey = func() ([]byte, error)
+
+// rereadableKey keeps to the first key where the file can be read only once, as a pipe can.
+func rereadableKey(given string) (appKey, error) {
+	first, err := input.AppKey(given)
+	return func() ([]byte, error) {
+		if info, err := os.Stat(strings.TrimSpace(given)); err == nil && !info.Mode().IsRegular() {
+			return first, nil
+		}
+		if key, err := input.AppKey(given); err == nil {
+			return key, nil
+		}
+		return first, nil
+	}, err
 }
 
 // connection is a target, reached.
@@ -83,6 +102,18 @@ func connectAWS(ctx context.Context, t target) (*connection, error) {
 		err = input.Mistake(err)
 	}
 	return c, err
+}
+
+// connectGitHub is connect for a command that takes one scope, and has yet to need AWS.
+func (a *app) connectGitHub(ctx context.Context, t target) (*connection, error) {
+	c, err := t.locate(ctx)
+	if err == nil {
+		_, err = c.scope()
+	}
+	if err == nil {
+		c.github, err = a.githubClient(ctx, t, c.server)
+	}
+	return c, input.Mistake(err)
 }
 
 // locate begins a connection with its server and its scopes. It makes no call.
@@ -160,10 +191,16 @@ func (a *app) githubClient(ctx context.Context, t target, server *url.URL) (*run
 		Token:     cmp.Or(t.token, strings.TrimSpace(os.Getenv("GH_TOKEN")), strings.TrimSpace(os.Getenv("GITHUB_TOKEN"))),
 	}
 	if opts.AppID == 0 && opts.Token == "" {
-		opts.Token = outputOf(ctx, "gh", "auth", "token", "--hostname", server.Host)
+		opts.RenewToken = func(ctx context.Context) string {
+			return outputOf(ctx, "gh", "auth", "token", "--hostname", server.Host)
+		}
+		opts.Token = opts.RenewToken(ctx)
 	}
 	a.step.Mask(opts.Token)
-	a.step.Mask(string(opts.AppKey))
+	if t.appKey != nil {
+		key, _ := t.appKey() // runner.New reports a failure
+		a.step.Mask(string(key))
+	}
 	return runner.New(opts)
 }
 

@@ -74,7 +74,7 @@ func (a *app) watch(ctx context.Context, c *connection, o *reconcileOptions) err
 	}
 	o.opts.Interval = o.watch
 	return s.run(ctx, o.listen, func(ctx context.Context) error {
-		o.reconcilerFor(c, s.ledger).Watch(ctx, func() bool { return false }, func(r reconcile.Report, took time.Duration) {
+		o.reconcilerFor(c, s.ledger).Watch(ctx, func() []string { return c.regions }, func(r reconcile.Report, took time.Duration) {
 			s.record(r, took)
 			logPass(s.log, r, took)
 		})

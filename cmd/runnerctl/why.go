@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/internal/cli/render"
 	"github.com/runnerctl/runnerctl/internal/history"
 	"github.com/runnerctl/runnerctl/internal/input"
@@ -23,29 +25,29 @@ func (a *app) whyCommand() *cobra.Command {
 		id, label string
 	)
 	cmd := &cobra.Command{
-		Use:   "why ID|NAME|LABEL|RUN-URL",
-		Short: "Explain why a machine is kept, or how it ended",
-		Long: `Explain why a machine is kept, or how it ended. EC2 forgets a machine about an
-hour after its end, and --ledger then answers. Without one, a run's URL still
-gives what GitHub knows of its jobs.`,
+		Use:   "why ID|NAME|LABEL|POOL|RUN-URL",
+		Short: "Explain why a job waits, why a machine is kept, or how it ended",
+		Long: `Explain why a job waits for its pool, why a machine is kept, or how it ended.
+EC2 forgets a machine about an hour after its end, and --ledger then answers.
+Without one, a run's URL still gives what GitHub knows of its jobs.`,
 		Example: `  runnerctl why i-0ab12cd34ef567890
   runnerctl why https://github.com/acme/ml/actions/runs/123`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			query := spelledOut(cmp.Or(strings.TrimSpace(strings.Join(args, "")), id, label))
 			if query == "" {
-				return input.Mistake(errors.New("why needs an instance id, a runner's name, a label or a run's URL; `runnerctl list` shows the machines"))
+				return input.Mistake(errors.New("why needs an instance id, a runner's name, a label, a pool or a run's URL; `runnerctl list` shows the machines"))
 			}
 			// A run's URL names its scope, unless the machine is an organization's.
 			if run := runner.ParseRunURL(query); run.ID != 0 && len(f.repos)+len(f.orgs) == 0 {
 				f.repos = []input.Repo{{Host: run.Repo.Host, Owner: run.Repo.Owner, Name: run.Repo.Repo}}
 			}
-			reconciler, err := a.reconciler(cmd.Context(), &f)
+			reconciler, _, err := a.reconciler(cmd.Context(), &f)
 			if err != nil {
 				return err
 			}
 			e := why.Explain(cmd.Context(), reconciler, query)
-			if len(e.Accounts)+len(e.Jobs)+len(e.Waiting) == 0 && len(e.Problems) == 0 {
+			if len(e.Accounts)+len(e.Jobs)+len(e.Waiting)+len(e.Pools) == 0 && len(e.Problems) == 0 {
 				e.Problems = append(e.Problems, f.noAnswer(query))
 			}
 			document := newWhyJSON(e)
@@ -104,6 +106,7 @@ var advice = map[history.Cause]string{
 
 func whyPage(e why.Explanation) page {
 	p := page{title: "runnerctl why"}
+	p.table(poolTable(e.Pools))
 	for _, account := range e.Accounts {
 		m := account.Machine
 		runnerName := cmp.Or(m.Runner, "unknown")
@@ -136,7 +139,7 @@ func whyPage(e why.Explanation) page {
 		p.prose(jobFindings(account)...)
 	}
 	for _, w := range e.Waiting {
-		p.prose(fmt.Sprintf("Job %q has waited %s for pool %s: %s.", w.Job.Name, report.Span(e.At.Sub(w.Job.Created)), w.Pool, w.Detail))
+		p.prose(fmt.Sprintf("Job %q has waited %s for pool %s (%s): %s.", w.Name, report.Span(e.At.Sub(w.Created)), w.Pool, w.Reason, strings.TrimSuffix(w.Detail, ".")))
 	}
 	return p
 }
@@ -209,15 +212,8 @@ type whyJSON struct {
 	Machines []accountJSON    `json:"machines"`
 	Jobs     []jobAccountJSON `json:"jobs,omitempty"`
 	Waiting  []waitingJSON    `json:"waiting,omitempty"`
+	Pools    []poolJSON       `json:"pools,omitempty"`
 	remarksJSON
-}
-
-type waitingJSON struct {
-	Name   string    `json:"name"`
-	Pool   string    `json:"pool"`
-	Queued time.Time `json:"queued"`
-	Reason string    `json:"reason"`
-	Detail string    `json:"detail"`
 }
 
 type jobAccountJSON struct {
@@ -253,9 +249,7 @@ type eventJSON struct {
 
 func newWhyJSON(e why.Explanation) whyJSON {
 	j := whyJSON{Schema: render.Schema, Machines: []accountJSON{}, remarksJSON: newRemarksJSON(e.Notes, e.Problems...)}
-	for _, w := range e.Waiting {
-		j.Waiting = append(j.Waiting, waitingJSON{w.Job.Name, w.Pool, w.Job.Created, w.Reason, w.Detail})
-	}
+	j.Pools, j.Waiting = lo.Map(e.Pools, newPoolJSON), lo.Map(e.Waiting, newWaitingJSON)
 	for _, a := range e.Jobs {
 		j.Jobs = append(j.Jobs, jobAccountJSON{
 			Name: a.Job.Name, Attempt: a.Job.Attempt, Runner: a.Job.RunnerName, Conclusion: a.Job.Conclusion,

@@ -1,6 +1,10 @@
 package controller
 
-import "time"
+import (
+	"time"
+
+	"github.com/runnerctl/runnerctl/internal/status"
+)
 
 const (
 	firstWastePause, longestWastePause = 30 * time.Second, 15 * time.Minute
@@ -17,7 +21,7 @@ type backOffs struct {
 	lostRunners backOff // until an idle runner lasts
 	unused      backOff // until GitHub's count agrees with its messages, or a job that only the count knew of starts
 	refusals    backOff // until EC2 accepts a launch
-	refusedFor  Reason
+	refusedFor  status.Reason
 }
 
 // backOff counts rounds of failures. Machines that were launched together fail together, and are one round.

@@ -1,23 +1,33 @@
 // Package controller is `runnerctl serve`: it keeps each pool's machines matched to its jobs.
 //
 // Each pool has a listener, which hears of jobs from GitHub, and a loop, which asks [decide] what to
-// launch, renew and retire. Nothing is stored. What a restart forgets is in the machines' tags or at GitHub.
+// launch, renew and retire. The pools share a listing of the machines, a look at GitHub's queue, and a published status.
+// Nothing is stored. What a restart forgets is in the machines' tags or at GitHub.
 package controller
 
 import (
-	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"log/slog"
+	"os"
 	"slices"
+	"strings"
 	"sync"
+
 	"time"
+
+	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
+
+	"github.com/samber/lo"
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/cloud/ec2"
-	"github.com/runnerctl/runnerctl/internal/awserr"
+	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/launch"
+	"github.com/runnerctl/runnerctl/internal/pace"
+	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/internal/scaleset"
 	"github.com/runnerctl/runnerctl/reconcile"
 	"github.com/runnerctl/runnerctl/runner"
@@ -29,7 +39,14 @@ type Options struct {
 	Cloud  *ec2.Client
 	Scope  runner.Scope
 	Pools  []Pool
-	Bucket launch.Bucket // nil where there is none
+	// Regions are reconciled, beside those of the pools. The status is published in the first.
+	Regions []string
+	Bucket  launch.Bucket // nil where there is none
+
+	// Reload, where set, returns the pools as they are now. It is asked every ReloadEvery, and at each signal on ReloadNow.
+	Reload      func(context.Context) ([]Pool, error)
+	ReloadEvery time.Duration
+	ReloadNow   <-chan os.Signal
 
 	Owner       string // names this process to GitHub
 	AllowPublic bool
@@ -39,8 +56,11 @@ type Options struct {
 	Passed     func(report reconcile.Report, took time.Duration) // is told of each of its passes
 	// CheckBudget, where set, is asked before each launch and each renewal. An error forbids it.
 	CheckBudget func(context.Context) error
+	BudgetLeft  func() *float64 // may be nil
 
 	Log *slog.Logger
+	// Announce, where set, is told what people should hear of without reading the log.
+	Announce func(headline string, details []string)
 	// JobStarted, where set, is told how long each job waited for its machine.
 	JobStarted func(pool string, waited time.Duration)
 	// Launched, where set, is told of each machine that came online, and when its launch began. It holds up nothing but Run's return.
@@ -51,12 +71,13 @@ type Options struct {
 type Pool struct {
 	Name string
 	Limits
-	Spec cloud.Spec // Resolved, and with Name as its Label
+	Spec     cloud.Spec // Resolved, and with Name as its Label
+	Warnings []string   // about its lines in the file
 }
 
 // Limits are the settings that decide how many machines a pool has.
 type Limits struct {
-	MaxMachines int
+	MaxMachines int // 0 pauses the pool
 	Warm        int
 	WarmHours   input.Hours
 }
@@ -65,16 +86,30 @@ type Limits struct {
 type Controller struct {
 	opts     Options
 	service  *scaleset.Client
-	pools    []*poolRunner
 	launcher *launch.Launcher
 	engines  *engines
+	removals *rate.Limiter // of the registrations that ended machines leave behind
 	relist   wakeUp
 	work     sync.WaitGroup
+
+	// What the pools ask GitHub alike.
+	isPublic  pace.Recent[runner.Scope, bool]
+	groups    pace.Recent[runner.Scope, []runner.Group]
+	jobsOfRun singleflight.Group
+
+	mu    sync.Mutex
+	pools []*poolRunner
+	// formerRegions has, for each region, the time until which a machine may be there. The pools may have left it.
+	formerRegions map[string]time.Time
+	remarks       map[string]report.Remarks // for the status, by their source
 }
 
 // New returns a Controller. It makes no call.
 func New(opts Options) *Controller {
-	c := &Controller{opts: opts, service: opts.GitHub.ScaleSets(opts.Scope), relist: newWakeUp()}
+	c := &Controller{
+		opts: opts, service: opts.GitHub.ScaleSets(opts.Scope), removals: ending.NewPacer(), relist: newWakeUp(),
+		formerRegions: map[string]time.Time{}, remarks: map[string]report.Remarks{},
+	}
 	for _, p := range opts.Pools {
 		c.pools = append(c.pools, newPoolRunner(c, p))
 	}
@@ -82,67 +117,73 @@ func New(opts Options) *Controller {
 }
 
 // Run serves until ctx ends, and returns within 30 seconds of that. It fails, with an
-// [input.Mistake] and before it has made anything, only if no pool's settings can work.
+// [input.Mistake] and before it has made anything, only if a pool's settings cannot work.
 func (c *Controller) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	c.launcher, c.engines = launch.NewForPools(ctx, c.opts.Cloud, c.opts.GitHub), &engines{log: c.opts.Log, opened: map[engineKey]*ec2.Engine{}}
 	defer c.launcher.Close()
-	defer c.engines.close()
+	defer c.engines.keepOnly(nil)
 	defer c.work.Wait()
 	defer stop()
 
-	firstPlans := make(chan error, len(c.pools))
-	for _, p := range c.pools {
-		c.work.Go(func() { p.keepPlanned(ctx, firstPlans) })
-		c.work.Go(func() { p.listen(ctx) })
-		c.work.Go(func() { p.loop(ctx) })
+	plans, err := c.planAll(ctx, c.opts.Pools)
+	if err != nil || ctx.Err() != nil {
+		return err
 	}
-	var mistakes []error
-	for range c.pools {
-		if err := <-firstPlans; input.IsMistake(err) && ctx.Err() == nil {
-			mistakes = append(mistakes, err)
-		} else {
-			break
+	for _, p := range c.allPools() {
+		p.start(ctx, plans[p.name])
+	}
+	c.warnOf(c.opts.Pools)
+	for _, loop := range []func(context.Context){c.keepListed, c.keepReloaded, c.watchQueue, c.keepPublished, c.announceStalls, c.findLeftMachines} {
+		c.work.Go(func() { loop(ctx) })
+	}
+	// A copy that stands by makes passes too, since it may have a region that the other lacks.
+	c.opts.Reconciler.Watch(ctx, c.regions, func(r reconcile.Report, took time.Duration) {
+		c.opts.Passed(r, took)
+		c.remark("the last pass", report.Remarks{Problems: r.Problems})
+		for _, v := range r.Machines {
+			c.keepRegionOf(v.Machine)
 		}
-	}
-	if len(mistakes) == len(c.pools) {
-		return errors.Join(awserr.Distinct(mistakes...)...)
-	}
-	c.work.Go(func() { c.keepListed(ctx) })
-	// The passes are left to the other copy while that has every session.
-	c.opts.Reconciler.Watch(ctx, c.Standby, func(report reconcile.Report, took time.Duration) {
-		c.opts.Passed(report, took)
-		for _, p := range c.pools {
-			p.update(func(s *state) { s.learnFromPass(report) })
+		for _, p := range c.allPools() {
+			p.update(func(s *state) { s.learnFromPass(r) })
 		}
 	})
 	return nil
 }
 
-// Standby reports whether another copy has the session of every pool.
-func (c *Controller) Standby() bool {
-	return !slices.ContainsFunc(c.Status(), func(s Status) bool { return !s.Standby })
+func (c *Controller) allPools() []*poolRunner {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.pools)
 }
 
-// Remove deletes a pool's scale set. Its idle machines then end by themselves.
-func Remove(ctx context.Context, github *runner.Client, scope runner.Scope, pool, runnerGroup string) error {
-	if runnerGroup != "" {
-		group, err := github.Group(ctx, scope, runnerGroup) // it may be given by id
-		if err != nil {
-			return err
-		}
-		runnerGroup = group.Name
+// remark replaces what the status says from that source. It reports whether there is a problem that is new.
+func (c *Controller) remark(source string, remarks report.Remarks) (isNew bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	gist := func(r report.Remarks) string {
+		text, _, _ := strings.Cut(fmt.Sprint(r.Problems), "; request ")
+		return text
 	}
-	service := github.ScaleSets(scope)
-	set, err := service.Find(ctx, runnerGroup, pool)
-	if errors.Is(err, scaleset.ErrSetGone) {
-		return input.Mistakef("%s has no scale set %s in runner group %s: check the name, and the pool's runner-group in the pools file",
-			scope.Name(), pool, cmp.Or(runnerGroup, "Default"))
+	isNew = len(remarks.Problems) > 0 && gist(remarks) != gist(c.remarks[source])
+	c.remarks[source] = remarks
+	return isNew
+}
+
+// note is remark for notes, and logs those that are new.
+func (c *Controller) note(source string, notes []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, note := range lo.Without(notes, c.remarks[source].Notes...) {
+		c.opts.Log.Warn("note", "detail", note)
 	}
-	if err != nil {
-		return err
+	c.remarks[source] = report.Remarks{Notes: notes}
+}
+
+func (c *Controller) announce(headline string, details []string) {
+	if c.opts.Announce != nil && len(details) > 0 {
+		c.opts.Announce(headline, details)
 	}
-	return service.Delete(ctx, set)
 }
 
 // now is EC2's time, without the monotonic reading, which stands still while a laptop sleeps.

@@ -5,7 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/internal/ending"
+	"github.com/runnerctl/runnerctl/internal/status"
 )
 
 const (
@@ -17,31 +20,19 @@ const (
 	longestRenewalGap = 5 * time.Minute
 )
 
-// Reason is why a job waits.
-type Reason string
-
-// The reasons.
-const (
-	Booting      Reason = "booting" // a machine is on its way
-	MaxMachines  Reason = "max-machines"
-	NoCapacity   Reason = "no-capacity"
-	Quota        Reason = "quota"
-	Budget       Reason = "budget"
-	FailedBoots  Reason = "failed-boots"
-	UnusedIdlers Reason = "unused-machines" // machines idled out, or lost their runners, while GitHub's count asked for them
-	LaunchError  Reason = "error"
-)
-
 // facts are all that a decision rests on.
 type facts struct {
-	now time.Time
-	// current is false while the session, the list of machines or the plan is missing or old.
-	current bool
-	shape   string // of a machine that is launched now
+	now          time.Time
+	current      bool // the session and the list of machines are there, and not old
+	partlyListed bool // one of the pool's regions is missing from that list
+	mayLaunch    bool // there is a plan, and the pool is closed to forks
 
 	assigned, running int // jobs, by GitHub's count
 	announced         int // jobs that a message has named as assigned, and none as started or withdrawn
 	justAnnounced     int // those of them from the last few minutes
+	// unheard is set where the REST API shows a queued job that no machine could be meant for.
+	unheard   bool
+	nextProbe time.Time
 
 	machines   []*machine // the live ones, oldest first
 	launching  int        // launches that have no live machine
@@ -55,10 +46,11 @@ type decision struct {
 	renew  []*machine
 	retire []retirement
 
-	capacity int    // how many jobs GitHub may assign, those that run included
-	served   int    // waiting jobs that have a machine on its way
-	unserved int    // and those that have none
-	limit    Reason // what keeps the pool from launching more; empty if nothing would
+	capacity int           // how many jobs GitHub may assign, those that run included
+	booting  int           // machines that are on their way, and likely to arrive
+	served   int           // waiting jobs that have a machine on its way
+	unserved int           // and those that have none
+	limit    status.Reason // what keeps the pool from launching more; empty if nothing would
 
 	// unexplained is the part of GitHub's count of waiting jobs that no message accounts for.
 	unexplained int
@@ -72,7 +64,7 @@ type retirement struct {
 // decide says what to launch, renew and retire. It goes up at once and down on evidence:
 // no count ends a machine, and package ending checks each one that is retired.
 func decide(l Limits, f facts) decision {
-	count := func(state State) int { return len(f.in(state)) }
+	count := func(state State) int { return lo.CountBy(f.in(state), func(m *machine) bool { return !m.outdated }) }
 	working, ready := max(count(Working), f.running), count(Starting)+count(Idle)+f.launching
 	// Messages are a floor, since the count has been seen at 0 beside a job that was just assigned.
 	waiting := max(f.assigned-working, f.justAnnounced, 0)
@@ -81,9 +73,9 @@ func decide(l Limits, f facts) decision {
 		warm = l.Warm
 	}
 
-	d := decision{capacity: max(l.MaxMachines-count(Held), 0), unexplained: waiting - announced}
+	d := decision{capacity: l.MaxMachines - count(Held), unexplained: waiting - announced}
 	d.launch = max(waiting+warm-ready, 0)
-	limitTo := func(most int, reason Reason) {
+	limitTo := func(most int, reason status.Reason) {
 		if most < d.launch || most <= 0 && d.limit == "" {
 			d.launch, d.limit = max(most, 0), reason
 		}
@@ -96,33 +88,47 @@ func decide(l Limits, f facts) decision {
 		return 1
 	}
 	b, unproven := f.backOffs, count(Starting)+count(Lost)+f.launching
-	limitTo(l.MaxMachines-len(f.machines)-f.launching, MaxMachines)
+	occupied := len(f.machines) + f.launching
+	if f.partlyListed { // GitHub's count has the jobs that run in the missing region
+		occupied += working - count(Working)
+	}
+	// A job that the set was never told of goes to the next runner that registers, so one machine goes looking for it.
+	probes := f.unheard && waiting == 0 && count(Starting)+f.launching == 0
+	if probes && !f.now.Before(f.nextProbe) {
+		d.launch = max(d.launch, 1)
+	}
+	limitTo(l.MaxMachines-occupied, status.MaxMachines)
+	if probes && d.launch == 0 {
+		limitTo(0, status.UnusedIdlers)
+	}
 	if b.unused.active() {
-		limitTo(max(announced+warm-ready, probe(b.unused, unproven+max(count(Idle)-warm, 0))), UnusedIdlers)
+		limitTo(max(announced+warm-ready, probe(b.unused, unproven+max(count(Idle)-warm, 0))), status.UnusedIdlers)
 	}
 	if b.lostRunners.active() {
-		limitTo(max(announced-ready, probe(b.lostRunners, unproven+len(f.idleSinceLastLoss()))), UnusedIdlers)
+		limitTo(max(announced-ready, probe(b.lostRunners, unproven+len(f.idleSinceLastLoss()))), status.UnusedIdlers)
 	}
 	if b.failedBoots.active() {
-		limitTo(probe(b.failedBoots, unproven), FailedBoots)
+		limitTo(probe(b.failedBoots, unproven), status.FailedBoots)
 	}
 	if b.refusals.active() {
 		limitTo(probe(b.refusals, f.unaccepted), b.refusedFor)
 	}
-	if !f.current {
-		limitTo(0, LaunchError)
+	if !f.current || !f.mayLaunch {
+		limitTo(0, status.Error)
 	}
-	if b.failedBoots.active() || b.refusals.active() {
+	if b.failedBoots.active() || b.refusals.active() || !f.mayLaunch {
 		// An assigned job is withdrawn after five minutes without a runner, where a queued one waits for a day.
 		d.capacity = min(d.capacity, working+ready+1)
 	}
-	d.served = min(waiting, ready+d.launch)
+	d.capacity = max(d.capacity, 1) // a job that is queued while the capacity is 0 may never be assigned
+	d.booting = count(Starting) + f.launching + d.launch
 	switch {
 	case b.refusals.active(): // a launch that will probably be refused too is no machine on its way
-		d.served, d.limit = min(waiting, ready-f.unaccepted), b.refusedFor
+		d.booting, d.limit = d.booting-d.launch-f.unaccepted, b.refusedFor
 	case b.failedBoots.active():
-		d.limit = FailedBoots
+		d.booting, d.limit = 0, status.FailedBoots
 	}
+	d.served = min(waiting, d.booting+count(Idle))
 	d.unserved = waiting - d.served
 	d.launch = min(d.launch, max(maxUnaccepted-f.unaccepted, 0))
 
@@ -131,7 +137,7 @@ func decide(l Limits, f facts) decision {
 		d.renew = slices.DeleteFunc(slices.Clone(leased), func(m *machine) bool {
 			return !m.mayAct(f.now) || f.now.Sub(m.Claimed) < min(m.IdleTimeout/3, longestRenewalGap)
 		})
-		d.retire = f.toRetire(l.MaxMachines, leased)
+		d.retire = f.toRetire(l.MaxMachines, leased, d.limit == status.MaxMachines && d.unserved > 0)
 	}
 	return d
 }
@@ -148,13 +154,13 @@ func (f facts) idleSinceLastLoss() []*machine {
 // toLease picks the warm machines: first those whose lease was renewed last, so that the others run out.
 func (f facts) toLease(warm int) []*machine {
 	idle := slices.DeleteFunc(f.in(Idle), func(m *machine) bool {
-		return m.Shape != f.shape || f.now.Add(m.IdleTimeout).Sub(m.Created) > longestWarm
+		return m.outdated || m.PoolSettings == "" || f.now.Add(m.IdleTimeout).Sub(m.Created) > longestWarm
 	})
 	slices.SortStableFunc(idle, func(a, b *machine) int { return b.Claimed.Compare(a.Claimed) })
 	return idle[:min(warm, len(idle))]
 }
 
-func (f facts) toRetire(maxMachines int, leased []*machine) (orders []retirement) {
+func (f facts) toRetire(maxMachines int, leased []*machine, needsRoom bool) (orders []retirement) {
 	order := func(m *machine, reason string) {
 		if m.mayAct(f.now) {
 			orders = append(orders, retirement{m, reason})
@@ -169,7 +175,9 @@ func (f facts) toRetire(maxMachines int, leased []*machine) (orders []retirement
 	excess := len(f.machines) - len(f.in(Finished)) - maxMachines
 	for i, m := range spare {
 		idledOut := m.state == Idle && !slices.Contains(leased, m) && f.now.Sub(m.idleSince()) >= m.IdleTimeout
-		if i < excess || idledOut {
+		// A lost machine may be on hold after a job that nobody saw.
+		inTheWay := m.state == Lost && needsRoom && m.HoldOnFailure == 0
+		if i < excess || idledOut || m.outdated || inTheWay {
 			order(m, ending.Idle)
 		}
 	}

@@ -2,11 +2,13 @@ package controller
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/runnerctl/runnerctl/internal/input"
+	"github.com/runnerctl/runnerctl/internal/status"
 )
 
 // noon is on a Monday.
@@ -17,13 +19,18 @@ const idleTimeout = 15 * time.Minute
 // aged returns a machine that has been in its state since its launch.
 func aged(id string, state State, age time.Duration) *machine {
 	m := &machine{state: state, since: noon.Add(-age)}
-	m.ID, m.Created, m.IdleTimeout = id, m.since, idleTimeout
+	m.ID, m.Created, m.IdleTimeout, m.PoolSettings = id, m.since, idleTimeout, "digest"
 	return m
 }
 
 func leased(id string, age, ago time.Duration) *machine {
 	m := aged(id, Idle, age)
 	m.Claimed = noon.Add(-ago)
+	return m
+}
+
+func outdated(m *machine) *machine {
+	m.outdated = true
 	return m
 }
 
@@ -74,16 +81,22 @@ func TestDecide(t *testing.T) {
 		"a fresh lease is left":      {warm, facts{machines: machines{leased("a", time.Hour, time.Minute)}}, "launch 0"},
 		"only one lease is renewed":  {warm, facts{machines: machines{leased("a", time.Hour, 7*time.Minute), leased("b", time.Hour, 6*time.Minute)}}, "launch 0, renew b"},
 		"none past twelve hours":     {warm, facts{machines: machines{leased("a", 12*time.Hour-idleTimeout+1, 6*time.Minute)}}, "launch 0"},
-		"none of other settings":     {warm, facts{shape: "new", machines: machines{leased("a", time.Hour, 6*time.Minute)}}, "launch 0"},
+		"an outdated one makes way":  {warm, facts{machines: machines{outdated(leased("a", time.Hour, 6*time.Minute))}}, "launch 1, retire a as idle"},
 		"none outside of warm hours": {Limits{4, 1, nights}, facts{machines: machines{leased("a", time.Hour, 6*time.Minute)}}, "launch 0"},
 
+		"a job that only REST shows gets one": {warm, facts{unheard: true, machines: machines{leased("a", time.Hour, time.Minute)}}, "launch 1"},
+		"but not soon after one was unused":   {cold, facts{unheard: true, nextProbe: noon.Add(1)}, "launch 0, 0 wait for unused-machines"},
+		"jobs in an unread region keep room":  {cold, facts{assigned: 5, running: 3, partlyListed: true}, "launch 1, 1 wait for max-machines"},
+		"a lost machine gives up its place":   {Limits{MaxMachines: 1}, facts{assigned: 1, machines: machines{aged("a", Lost, 0)}}, "launch 0, retire a as idle, 1 wait for max-machines"},
+		"a paused pool keeps only its jobs":   {Limits{Warm: 1}, facts{assigned: 2, machines: machines{aged("a", Working, 2), aged("b", Idle, 1)}}, "launch 0, retire b as idle, 0 wait for max-machines"},
+
 		"after failed boots, a pause":      {cold, facts{assigned: 3, backOffs: backOffs{failedBoots: paused}}, "launch 0, 3 wait for failed-boots"},
-		"and then one at a time":           {cold, facts{assigned: 3, backOffs: backOffs{failedBoots: over}}, "launch 1, 2 wait for failed-boots"},
-		"a refused job waits while we try": {cold, facts{assigned: 1, backOffs: backOffs{refusals: over, refusedFor: Quota}}, "launch 1, 1 wait for quota"},
+		"and then one at a time":           {cold, facts{assigned: 3, backOffs: backOffs{failedBoots: over}}, "launch 1, 3 wait for failed-boots"},
+		"a refused job waits while we try": {cold, facts{assigned: 1, backOffs: backOffs{refusals: over, refusedFor: status.Quota}}, "launch 1, 1 wait for quota"},
 		"named jobs pass a wrong count":    {cold, facts{assigned: 4, announced: 2, backOffs: backOffs{unused: paused}}, "launch 2, 2 wait for unused-machines"},
 		"lost runners stop warm launches":  {warm, facts{assigned: 1, announced: 1, backOffs: backOffs{lostRunners: paused}}, "launch 1, 0 wait for unused-machines"},
 	} {
-		test.now, test.current = noon, true
+		test.now, test.current, test.mayLaunch = noon, true, true
 		if got := decide(test.Limits, test.facts).String(); got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
@@ -94,12 +107,14 @@ func TestDecide(t *testing.T) {
 	}
 }
 
-func TestAPoolAdvertisesOnlyWhatItWouldLaunch(t *testing.T) {
+func TestAPoolAdvertisesWhatItWouldLaunchAndNeverNothing(t *testing.T) {
 	for want, f := range map[int]facts{
 		4: {},
+		1: {machines: slices.Repeat([]*machine{aged("a", Held, time.Hour)}, 4)},
 		3: {machines: []*machine{aged("a", Held, time.Hour)}},
 		2: {machines: []*machine{aged("a", Working, time.Hour)}, backOffs: backOffs{refusals: backOff{rounds: 1}}},
 	} {
+		f.mayLaunch = true
 		if got := decide(Limits{MaxMachines: 4}, f).capacity; got != want {
 			t.Errorf("got %d, want %d", got, want)
 		}

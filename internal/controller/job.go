@@ -6,6 +6,8 @@ import (
 	"maps"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/scaleset"
 	"github.com/runnerctl/runnerctl/reconcile"
@@ -21,12 +23,16 @@ const (
 
 // job is what is known of one job.
 type job struct {
+	id                        string // in the scale set service; empty if only the REST API has shown the job
+	restID                    int64  // 0 until the REST API has shown it
 	name                      string
 	run                       runner.RunRef
 	queued, assigned, started time.Time
 	heard                     time.Time
-	over                      bool
+	ended                     time.Time // when we heard so; zero until then
 }
+
+func (j *job) isOver() bool { return !j.ended.IsZero() }
 
 func (j *job) attrs() slog.Attr {
 	return slog.Group("", "job", j.name, "run", j.run.URL(0))
@@ -42,7 +48,7 @@ func (s *state) hear(message *scaleset.Message) {
 	}
 	for _, event := range message.Jobs {
 		j := &job{
-			name: event.Name, run: runner.RunRef{Repo: runner.NewScope(s.scope.Host, event.Owner, event.Repository), ID: event.RunID},
+			id: event.ID, name: event.Name, run: runner.RunRef{Repo: runner.NewScope(s.scope.Host, event.Owner, event.Repository), ID: event.RunID},
 			queued: event.Queued.Time, assigned: cmp.Or(event.AssignedAt.Time, s.now), started: cmp.Or(event.StartedAt.Time, s.now), heard: s.now,
 		}
 		_, wasWaiting := s.waiting[event.ID]
@@ -54,6 +60,7 @@ func (s *state) hear(message *scaleset.Message) {
 			}
 		case event.Event != scaleset.Started && event.Event != scaleset.Completed:
 		case event.RunnerName == "":
+			s.queue.unheard, s.queue.lastNews = false, s.now
 			if delete(s.waiting, event.ID); wasWaiting {
 				s.log.Info("job withdrawn", j.attrs(), "detail", "it was cancelled, or GitHub will assign it again")
 			}
@@ -78,12 +85,18 @@ func (s *state) machineOf(runnerName string) *machine {
 }
 
 func (s *state) jobStarted(runnerName string, j *job, wasAnnounced bool) {
-	if known := s.started[runnerName]; known != nil && known.run == j.run {
+	if known := s.started[runnerName]; known != nil && known.run == j.run && (known.id == "" || known.id == j.id) {
 		return
 	}
 	s.started[runnerName] = j
-	if !wasAnnounced { // the count was right about a job that no message had named
+	if !wasAnnounced { // the count, or the queue, was right about a job that no message had named
 		s.backOffs.unused.clear()
+		s.queue.nextProbe = time.Time{}
+	}
+	s.queue.drop(j)
+	clear(s.queue.passedOver)
+	if s.fault() == nil {
+		s.unableSince = time.Time{}
 	}
 	line := []any{j.attrs(), "runner", runnerName}
 	if m := s.machineOf(runnerName); m != nil {
@@ -102,10 +115,10 @@ func (s *state) jobStarted(runnerName string, j *job, wasAnnounced bool) {
 // jobEnded logs the job's whole story in one line.
 func (s *state) jobEnded(runnerName, result string) {
 	j, m := s.started[runnerName], s.machineOf(runnerName)
-	if j.over {
+	if j.isOver() {
 		return
 	}
-	j.over = true
+	j.ended = s.now
 	known := func(key string, t time.Time) slog.Attr {
 		if t.IsZero() {
 			return slog.Attr{}
@@ -125,24 +138,45 @@ func (s *state) jobEnded(runnerName, result string) {
 // learnFromPass takes the prices, and the jobs whose messages were lost.
 func (s *state) learnFromPass(report reconcile.Report) {
 	for _, v := range report.Machines {
-		m := s.machines[v.Machine.ID]
-		if m == nil {
-			continue
-		}
-		m.hourly = cmp.Or(v.Cost.Hourly, m.hourly)
-		if v.Job == nil || s.started[m.Runner] != nil || m.Run.ID != 0 {
-			continue
-		}
-		if run := v.Job.Run(); run.ID != 0 {
-			maps.DeleteFunc(s.waiting, func(_ string, j *job) bool { return j.run == run && j.name == v.Job.Name })
-			s.jobStarted(m.Runner, &job{name: v.Job.Name, run: run, queued: v.Job.Created, started: v.Job.Started, heard: s.now}, true)
+		if m := s.machines[v.Machine.ID]; m != nil {
+			m.hourly = cmp.Or(v.Cost.Hourly, m.hourly)
+			if v.Job == nil || m.state == ended {
+				continue
+			}
+			s.learnJob(m, *v.Job, time.Time{})
+			if j := s.started[m.Runner]; j != nil && j.restID == v.Job.ID && v.Job.Status == runner.Completed {
+				s.jobEnded(m.Runner, string(v.Job.Conclusion))
+			}
 		}
 	}
-	s.queuedUnseen = 0
-	for _, w := range report.Waiting {
-		if w.Pool == s.Name {
-			s.queuedUnseen++
+}
+
+// learnJobs takes in jobs that the REST API was asked for at that time.
+func (s *state) learnJobs(jobs []runner.Job, asked time.Time) {
+	byRunner := lo.KeyBy(s.live(), func(m *machine) string { return m.Runner })
+	for _, found := range jobs {
+		if m := byRunner[found.RunnerName]; m != nil {
+			s.learnJob(m, found, asked)
 		}
+	}
+}
+
+func (s *state) learnJob(m *machine, found runner.Job, asked time.Time) {
+	known, run := s.started[m.Runner], found.Run()
+	// A runner whose job was cancelled as it arrived can take another.
+	isSecond := known != nil && known.isOver() && asked.After(known.ended) && found.Status == runner.InProgress && known.restID != found.ID && (known.restID != 0 || known.run != run)
+	j := &job{restID: found.ID, name: found.Name, run: run, queued: found.Created, started: found.Started, heard: s.now}
+	switch {
+	case run.ID == 0:
+	case known == nil && m.Run.RunRef == run: // an earlier copy saw it start
+		s.started[m.Runner] = j
+	case known == nil || isSecond:
+		announced := len(s.waiting)
+		maps.DeleteFunc(s.waiting, func(_ string, w *job) bool { return w.run == run && w.name == found.Name })
+		delete(s.started, m.Runner)
+		s.jobStarted(m.Runner, j, len(s.waiting) < announced)
+	case known.run == run && (known.restID == 0 || found.Status == runner.InProgress):
+		known.restID = found.ID
 	}
 }
 

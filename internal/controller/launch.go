@@ -8,6 +8,7 @@ import (
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/launch"
+	"github.com/runnerctl/runnerctl/internal/status"
 )
 
 // budgetError is CheckBudget's refusal.
@@ -24,11 +25,14 @@ func (c *Controller) checkBudget(ctx context.Context) error {
 }
 
 func (p *poolRunner) startLaunch(ctx context.Context, s *state) {
-	l, launcher := &launchInProgress{began: s.now}, s.launcher
-	s.launches[l] = true
+	l, launcher := &launchInProgress{began: s.now}, s.plan.launcher
+	s.launches[l], s.queue.unheard = true, false
 	order := launch.PoolLaunch{
 		ScaleSet: s.set.ID, Limit: s.MaxMachines, Log: newLaunchLog(s.log),
-		Accepted: func(m cloud.Machine) { p.update(func(s *state) { s.launchAccepted(l, m) }) },
+		Accepted: func(m cloud.Machine) {
+			p.keepRegionOf(m)
+			p.update(func(s *state) { s.launchAccepted(l, m) })
+		},
 	}
 	p.work.Go(func() {
 		var started launch.Started
@@ -83,28 +87,29 @@ func (s *state) launchReturned(l *launchInProgress, started launch.Started, err 
 		return
 	}
 
-	s.lastProblem = err.Error()
-	s.log.Error("launch failed", "error", s.lastProblem)
+	s.log.Error("launch failed", "error", err.Error())
 	if m != nil && m.state == Starting {
 		m.updated, m.retiring = s.now, !bootFailed // so that a refusal does not count as a failed boot
 		s.setState(m, Lost)
 		m.retiring = false
 	}
-	if !bootFailed {
-		s.backOffs.refusals.fail(l.began, s.now)
-		s.backOffs.refusedFor = reasonOf(err)
+	if bootFailed {
+		s.lastBootFailure = err.Error()
+		return
 	}
+	s.backOffs.refusals.fail(l.began, s.now)
+	s.backOffs.refusedFor, s.lastRefusal = reasonOf(err), err.Error()
 }
 
-func reasonOf(err error) Reason {
+func reasonOf(err error) status.Reason {
 	refusal, refused := errors.AsType[*launch.PoolRefusal](err)
 	switch _, overBudget := errors.AsType[budgetError](err); {
 	case overBudget:
-		return Budget
+		return status.Budget
 	case refused && refusal.Quota:
-		return Quota
-	case refused:
-		return NoCapacity
+		return status.Quota
+	case refused && refusal.NoCapacity:
+		return status.NoCapacity
 	}
-	return LaunchError
+	return status.Error
 }

@@ -13,11 +13,11 @@ import (
 // renewalRetry is the pause after a renewal that was not made.
 const renewalRetry = 15 * time.Second
 
-func (p *poolRunner) startRenewal(ctx context.Context, m *machine) {
+func (p *poolRunner) startRenewal(ctx context.Context, m *machine, maxLifetime time.Duration) {
 	m.acting = true
 	listed := m.Machine
 	p.work.Go(func() {
-		renewed, err := p.renew(ctx, listed)
+		renewed, err := p.renew(ctx, listed, maxLifetime)
 		p.update(func(s *state) {
 			m.acting = false
 			if renewed {
@@ -33,7 +33,7 @@ func (p *poolRunner) startRenewal(ctx context.Context, m *machine) {
 }
 
 // renew reads the machine and its runner again, since a job's deadline must not move, and nor must one that `drain` has set.
-func (p *poolRunner) renew(ctx context.Context, m cloud.Machine) (renewed bool, err error) {
+func (p *poolRunner) renew(ctx context.Context, m cloud.Machine, maxLifetime time.Duration) (renewed bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, ending.MaxAge)
 	defer cancel()
 	if err := p.checkBudget(ctx); err != nil {
@@ -54,7 +54,7 @@ func (p *poolRunner) renew(ctx context.Context, m cloud.Machine) (renewed bool, 
 	}
 
 	// A job can start at any time until the lease runs out, and is then owed its whole lifetime.
-	deadline := p.now().Add(m.IdleTimeout + p.settings.Spec.MaxLifetime).Truncate(time.Second)
+	deadline := p.now().Add(m.IdleTimeout + maxLifetime).Truncate(time.Second)
 	if m.Market == cloud.CapacityBlock { // EC2 ends it with its block, whatever its tags say
 		deadline = m.Deadline
 	}

@@ -21,69 +21,93 @@ const (
 	refreshEvery = 45 * time.Second
 	// shortestPoll keeps a queue that answers at once, with nothing new, from being asked without a pause.
 	shortestPoll = time.Second
+	// tidyEvery is how often the pool looks again at scale sets that should go.
+	tidyEvery = 5 * time.Minute
 )
 
 func newRetryPauses() *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{InitialInterval: time.Second, MaxInterval: 30 * time.Second, Multiplier: 2, RandomizationFactor: 0.2}
 }
 
+// listener is what the pool's listener keeps from one session to the next.
+type listener struct {
+	*poolRunner
+	// madeFor are the settings for which it has made the set anew. An old GitHub Enterprise Server drops extra labels, however often it is asked.
+	madeFor     *setSettings
+	nextTidy    time.Time
+	isTidy      bool
+	retryLabels bool // the set could not be made anew
+}
+
 // listen holds the pool's session for as long as it can, and takes it again after any loss.
 func (p *poolRunner) listen(ctx context.Context) {
+	l := &listener{poolRunner: p}
 	for pauses := newRetryPauses(); ctx.Err() == nil; {
-		var planned bool
-		var group string
-		p.locked(func(s *state) {
-			planned = s.launcher != nil
-			if planned {
-				group = s.launcher.Group().Name
-			}
-		})
-		if !planned { // no job is to be assigned to a pool that has never been able to launch
+		var wanted *setSettings
+		current, end := context.WithCancel(ctx)
+		p.locked(func(s *state) { wanted, p.endSession = s.wantedSet, end })
+		if wanted == nil { // no job is to be assigned to a pool that has never been able to launch
 			p.planned.wait(ctx, time.Minute)
+			end()
 			continue
 		}
-		session, err := p.open(ctx, group)
+		session, err := l.open(ctx, wanted)
 		if err == nil {
 			pauses.Reset()
-			err = p.follow(ctx, session)
+			err = l.follow(current, session, wanted)
 			p.close(ctx, session)
 		}
 		pause := takeoverPoll
-		if !errors.Is(err, scaleset.ErrSessionTaken) && ctx.Err() == nil {
-			p.state.log.Error("not listening", "error", err.Error())
+		if !errors.Is(err, scaleset.ErrSessionTaken) && current.Err() == nil {
+			p.log.Error("not listening", "error", err.Error())
+			p.update(func(s *state) { s.sessionErr = err })
 			pause = pauses.NextBackOff()
 		}
-		_ = pace.Pause(ctx, pause) // the loop checks ctx
+		_ = pace.Pause(current, pause) // the loop checks ctx
+		end()
 	}
 }
 
-func (p *poolRunner) open(ctx context.Context, group string) (*scaleset.Session, error) {
-	labels := p.settings.Spec.ExtraLabels
-	set, err := p.service.Ensure(ctx, group, p.settings.Name, labels)
-	var session *scaleset.Session
-	if err == nil {
-		session, err = p.service.Open(ctx, set, p.opts.Owner)
+func (l *listener) open(ctx context.Context, wanted *setSettings) (*scaleset.Session, error) {
+	set, err := l.findOrMakeSet(ctx, wanted)
+	if err != nil {
+		return nil, err
 	}
-	p.update(func(s *state) {
-		taken := errors.Is(err, scaleset.ErrSessionTaken)
-		if taken && !s.standby {
-			s.log.Info("waiting", "detail", "another listener has this pool; this one takes over when that stops, or its session lapses")
+	session, err := l.service.Open(ctx, set, l.opts.Owner)
+	if errors.Is(err, scaleset.ErrSessionTaken) {
+		l.update((*state).standBy)
+	}
+	if err != nil {
+		return nil, err
+	}
+	wrongLabels := labelChanges(set.LabelNames(), append([]string{l.name}, wanted.extraLabels...))
+	if len(wrongLabels) > 0 && l.madeFor != wanted {
+		l.madeFor, l.isTidy, l.nextTidy = wanted, false, time.Time{}
+		l.close(ctx, session)
+		if err := l.setAside(ctx, set, session.Statistics.Running); err != nil {
+			l.log.Warn("scale set not made anew", "error", err.Error())
+			l.retryLabels, l.nextTidy = true, l.now().Add(tidyEvery)
+		} else {
+			l.log.Info("scale set made anew", "labels", strings.Join(wrongLabels, ","), "detail", "a set's labels cannot be changed")
 		}
-		s.standby = taken
-		if err != nil {
-			return
-		}
-		s.set, s.openedAt, s.confirmed, s.counts = set, s.now, s.now, session.Statistics
+		return l.open(ctx, wanted)
+	}
+	l.update(func(s *state) {
+		s.set, s.openedAt, s.confirmed, s.counts, s.standby, s.sessionErr = set, s.now, s.now, session.Statistics, false, nil
 		s.log.Info("listening", "scale_set", set.ID, "max_machines", s.MaxMachines, "warm", s.Warm)
-		if lacking := set.Lacks(labels); len(lacking) > 0 {
-			s.log.Warn("labels missing", "labels", strings.Join(lacking, ","), "detail",
-				"a scale set keeps the labels that it was made with: run `runnerctl serve --remove "+s.Name+"`. GitHub Enterprise Server allows several from 3.21")
+		if len(wrongLabels) > 0 {
+			s.log.Warn("labels differ", "labels", strings.Join(wrongLabels, ","), "detail", "GitHub Enterprise Server allows a set several labels from 3.21")
 		}
 	})
-	if err == nil {
-		p.relist.send()
+	l.relist.send()
+	return session, nil
+}
+
+func (s *state) standBy() {
+	if !s.standby {
+		s.log.Info("waiting", "detail", "another listener has this pool; this one takes over when that stops, or its session lapses")
 	}
-	return session, err
+	s.standby, s.sessionErr = true, nil
 }
 
 func (p *poolRunner) close(ctx context.Context, session *scaleset.Session) {
@@ -91,18 +115,26 @@ func (p *poolRunner) close(ctx context.Context, session *scaleset.Session) {
 	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), reconcile.StopGrace)
 	defer cancel()
 	if err := session.Close(closing); err != nil {
-		p.state.log.Warn("session left open", "error", err.Error())
+		p.log.Warn("session left open", "error", err.Error())
 	}
 }
 
 // follow polls until the session or its set is gone, or it has not been able to show for minutes that it is still ours.
-func (p *poolRunner) follow(ctx context.Context, session *scaleset.Session) error {
+func (l *listener) follow(ctx context.Context, session *scaleset.Session, wanted *setSettings) error {
 	var (
+		p           = l.poolRunner
 		pauses      = newRetryPauses()
 		refreshed   = p.now()
 		lastMessage int64
 	)
 	for {
+		if !l.isTidy && !p.now().Before(l.nextTidy) {
+			if l.retryLabels {
+				l.madeFor, l.retryLabels = nil, false
+				p.locked(func(*state) { p.endSession() })
+			}
+			l.isTidy, l.nextTidy = !p.tidySets(ctx, wanted.group), p.now().Add(tidyEvery)
+		}
 		var err error
 		began, heard := time.Now(), lastMessage
 		if p.now().Sub(refreshed) > refreshEvery {
@@ -114,6 +146,9 @@ func (p *poolRunner) follow(ctx context.Context, session *scaleset.Session) erro
 		if err == nil {
 			heard, err = p.poll(ctx, session, lastMessage)
 		}
+		if ctx.Err() == nil {
+			p.update(func(s *state) { s.sessionErr = err })
+		}
 		pause := time.Duration(0)
 		switch {
 		case ctx.Err() != nil:
@@ -121,7 +156,7 @@ func (p *poolRunner) follow(ctx context.Context, session *scaleset.Session) erro
 		case errors.Is(err, scaleset.ErrSetGone), errors.Is(err, scaleset.ErrSessionGone), err != nil && p.now().Sub(refreshed) > sessionTrustedFor:
 			return err
 		case err != nil:
-			p.state.log.Warn("poll failed", "error", err.Error())
+			p.log.Warn("poll failed", "error", err.Error())
 			pause = pauses.NextBackOff()
 		case heard == lastMessage:
 			pause = shortestPoll - time.Since(began)

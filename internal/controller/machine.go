@@ -1,10 +1,13 @@
 package controller
 
 import (
+	"cmp"
 	"log/slog"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/ending"
@@ -17,6 +20,8 @@ const (
 	unlistedFor = 5 * time.Minute
 	// idleSlack is how much sooner than us a machine's guard may find that it has been idle for its timeout.
 	idleSlack = 2 * time.Minute
+	// quickestFailedBoot is the least time in which a console can show a failure. A machine that was rolled back sooner came of a launch call that was cut off.
+	quickestFailedBoot = 30 * time.Second
 )
 
 // State is what a machine is to its pool.
@@ -39,9 +44,12 @@ type machine struct {
 	state State
 	since time.Time
 	// updated is when we last changed it ourselves. A listing that was asked for earlier is older news.
-	updated time.Time
-	online  time.Time
-	hourly  *float64
+	updated  time.Time
+	online   time.Time
+	seenIdle time.Time // when a listing last showed its runner online and idle
+	hourly   *float64
+	// outdated is set on a machine with no job that no longer fits its pool.
+	outdated bool
 
 	acting   bool // a renewal or a retirement is under way
 	retiring bool // and it is a retirement
@@ -56,7 +64,8 @@ func (m *machine) idleSince() time.Time { return cloud.Later(m.since, m.Claimed)
 // listing is what EC2 and GitHub said at about one moment.
 type listing struct {
 	asked    time.Time
-	regions  []string // those that answered
+	regions  []string         // those that answered
+	unread   map[string]error // the others
 	machines []cloud.Machine
 	runners  map[string]runner.Runner // by name; nil if they could not be read
 	whole    bool                     // no runner can be missing
@@ -83,8 +92,12 @@ func (s *state) observe(l listing) {
 		case m.state != ended && (seen.Gone() || l.asked.After(m.updated)):
 			m.Machine = seen
 			s.setState(m, s.stateOf(m, l))
+			if r, found := l.runners[m.Runner]; found && r.Online() && !r.Busy {
+				m.seenIdle = l.asked
+			}
 		}
 	}
+	s.listErr = cmp.Or(lo.Map(s.Spec.Regions, func(region string, _ int) error { return l.unread[region] })...)
 	maps.DeleteFunc(s.machines, func(id string, m *machine) bool {
 		return !listed[id] && slices.Contains(l.regions, m.Region) && l.asked.Sub(m.Created) > unlistedFor
 	})
@@ -104,7 +117,7 @@ func (s *state) stateOf(m *machine, l listing) State {
 		return ended
 	case m.state == Finished, m.state == Held:
 		return m.state
-	case j != nil && j.over, runnerGone && (j != nil || m.Run.ID != 0):
+	case j != nil && j.isOver(), runnerGone && (j != nil || m.Run.ID != 0):
 		return Finished
 	case j != nil, m.Run.ID != 0, r.Busy:
 		return Working
@@ -142,6 +155,9 @@ func (s *state) setState(m *machine, next State) {
 	case (was == Starting || was == Idle) && (next == Lost || next == ended) && s.isWasted(m):
 		s.noteWaste(m)
 	}
+	if next == Working || next == Finished {
+		s.queue.unheard, s.queue.lastNews = false, s.now
+	}
 	m.state, m.since, m.tries, m.nextTry = next, s.now, 0, time.Time{}
 	if next == ended {
 		s.log.Info("machine ended", "machine", m.ID, "reason", m.Ended, "ec2_reason", m.StateReason, s.cost(m))
@@ -150,8 +166,9 @@ func (s *state) setState(m *machine, next State) {
 
 // isWasted is false where a machine without a job went for a reason that says nothing about the next one.
 func (s *state) isWasted(m *machine) bool {
-	onPurpose := m.Ended == ending.Stop || ending.ByHand(&m.Machine) || !m.Drain.IsZero() || m.retiring && m.state == Starting
-	return !onPurpose && !ending.ByEC2(&m.Machine) && m.Run.ID == 0 && s.started[m.Runner] == nil
+	onPurpose := m.Ended == ending.Stop || ending.ByHand(&m.Machine) || !m.Drain.IsZero() || m.retiring && (m.state == Starting || m.outdated)
+	cutOff := m.Ended == ending.Rollback && !m.Halted.IsZero() && m.Halted.Sub(m.Launched) < quickestFailedBoot
+	return !onPurpose && !cutOff && !ending.ByEC2(&m.Machine) && m.Run.ID == 0 && s.started[m.Runner] == nil
 }
 
 func (s *state) noteWaste(m *machine) {

@@ -26,12 +26,14 @@ func (p *poolRunner) startRetirements(ctx context.Context, s *state, all []retir
 		copied := r.machine.Machine
 		reading := &evidence.Reading{Subject: evidence.Ours(&copied, s.scope)}
 		if j := s.started[copied.Runner]; j != nil && s.scope.Contains(j.run.Repo) {
-			reading.Run = j.run
+			reading.Run, reading.JobID = j.run, j.restID
+			reading.PoolsJobsAreElsewhere = j.isOver() && s.queue.allFound.Sub(j.ended) > ending.StuckAfter
 		}
 		readings[i], orders[i] = reading, ending.Order{Reading: reading, Reason: reasonIfStillTrue(reading, r.reason)}
 	}
 	p.work.Go(func() {
 		ender := &ending.Ender{Cloud: p.opts.Cloud, GitHub: p.opts.GitHub, Observer: evidence.NewObserver(p.opts.GitHub), Step: ending.StepsOf(retireStep)}
+		p.findJobIDs(ctx, readings)
 		ender.Read(ctx, readings)
 		outcomes := ender.Retire(ctx, orders, ending.ForServe)
 		p.update(func(s *state) {
@@ -42,7 +44,30 @@ func (p *poolRunner) startRetirements(ctx context.Context, s *state, all []retir
 			}
 		})
 		// A schedule that is left deletes itself when it fires, and a pass removes a registration.
+		ender.Writes = p.removals
 		pace.Each(len(all), func(i int) { ender.Tidy(ctx, readings[i], outcomes[i]) })
+	})
+}
+
+// findJobIDs lists a run's jobs once for all the pool's machines, so that each of their ends takes one call and not a list of its own.
+func (p *poolRunner) findJobIDs(ctx context.Context, readings []*evidence.Reading) {
+	ctx, cancel := context.WithTimeout(ctx, retireStep)
+	defer cancel()
+	pace.Each(len(readings), func(i int) {
+		r := readings[i]
+		if r.JobID != 0 || r.Run.ID == 0 {
+			return
+		}
+		_, _, _ = p.jobsOfRun.Do(p.name+r.Run.URL(0), func() (any, error) {
+			jobs, err := p.opts.GitHub.Jobs(ctx, r.Run) // the reading that follows reports a failure
+			p.locked(func(s *state) { s.learnJobs(jobs, time.Time{}) })
+			return nil, err
+		})
+		p.locked(func(s *state) {
+			if j := s.started[r.Machine.Runner]; j != nil && j.run == r.Run {
+				r.JobID = j.restID
+			}
+		})
 	})
 }
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/runnerctl/runnerctl/internal/launch"
 	"github.com/runnerctl/runnerctl/internal/scaleset"
+	"github.com/runnerctl/runnerctl/internal/status"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
@@ -24,6 +24,10 @@ const (
 // state is what one pool knows. It makes no call, and its poolRunner's lock guards it.
 type state struct {
 	Pool
+	digest string // the Spec's PoolDigest
+	// A pool that is leaving the file launches nothing. It has left once its last machine has ended.
+	leaving, left bool
+
 	scope runner.Scope
 	log   *slog.Logger
 	now   time.Time // as of the update under way
@@ -31,26 +35,31 @@ type state struct {
 	listTrustedFor time.Duration
 	onJobStarted   func(pool string, waited time.Duration)
 
-	launcher *launch.PoolLauncher // nil until the first plan, and after one that found the settings wrong
+	plan    plan  // it has no launcher until the first succeeds, and after one that found the settings wrong
+	exposed error // set while a fork's pull request could reach the machines
 
-	set       scaleset.Set
-	standby   bool
-	openedAt  time.Time // zero without a session
-	confirmed time.Time // when the session was last known to be ours
-	counts    scaleset.Statistics
+	wantedSet  *setSettings // nil until the first plan succeeds
+	set        scaleset.Set
+	standby    bool
+	openedAt   time.Time // zero without a session
+	confirmed  time.Time // when the session was last known to be ours
+	counts     scaleset.Statistics
+	sessionErr error // of the last try to open or poll it
 
-	waiting      map[string]*job // by GitHub's id
-	started      map[string]*job // by the name of its runner
-	queuedUnseen int             // jobs that the last pass found queued, whether assigned or not
+	waiting map[string]*job // by GitHub's id
+	started map[string]*job // by the name of its runner
+	queue   queueView
 
 	machines  map[string]*machine  // by id; ended ones stay for as long as EC2 lists them
 	listedAt  map[string]time.Time // by region
+	listErr   error                // of a region of the pool, in the last listing
 	recovered bool                 // the back-offs have been rebuilt from the machines that ended before we began
 	launches  map[*launchInProgress]bool
 
-	backOffs    backOffs
-	lastProblem string // of a launch or a plan
-	loggedLimit Reason
+	backOffs                     backOffs
+	lastRefusal, lastBootFailure string
+	loggedReason                 status.Reason
+	unableSince                  time.Time // zero while it serves
 }
 
 // launchInProgress is a launch that has not returned.
@@ -63,16 +72,11 @@ func (s *state) listening() bool {
 	return !s.openedAt.IsZero() && s.now.Sub(s.confirmed) < sessionTrustedFor
 }
 
-// listed is true once every region has been listed in this session, and one of them lately.
-// So a region that goes down does not stop the fallback to the others.
-func (s *state) listed() (lately bool) {
-	for _, region := range s.Spec.Regions {
-		if s.listedAt[region].Before(s.openedAt) {
-			return false
-		}
-		lately = lately || s.now.Sub(s.listedAt[region]) < s.listTrustedFor
-	}
-	return lately
+// listed is true if one of the pool's regions has been listed lately, and in this session. A region that is down does not stop the others.
+func (s *state) listed() bool {
+	return slices.ContainsFunc(s.Spec.Regions, func(region string) bool {
+		return !s.listedAt[region].Before(s.openedAt) && s.now.Sub(s.listedAt[region]) < s.listTrustedFor
+	})
 }
 
 func (s *state) live() []*machine {
@@ -83,9 +87,13 @@ func (s *state) live() []*machine {
 
 func (s *state) facts() facts {
 	f := facts{
-		now: s.now, current: s.launcher != nil && s.listening() && s.listed(), shape: s.Spec.Shape,
+		now: s.now, current: s.listening() && s.listed(), mayLaunch: s.plan.launcher != nil && s.exposed == nil,
+		partlyListed: s.listErr != nil, unheard: s.queue.unheard, nextProbe: s.queue.nextProbe,
 		assigned: s.counts.Assigned, running: min(s.counts.Running, s.counts.Assigned), announced: len(s.waiting),
 		machines: s.live(), backOffs: s.backOffs,
+	}
+	for _, m := range f.machines {
+		m.outdated = (m.state == Starting || m.state == Idle) && s.isOutdated(m)
 	}
 	for _, j := range s.waiting {
 		if s.now.Sub(j.assigned) < justAnnouncedFor {
@@ -109,6 +117,16 @@ func (s *state) facts() facts {
 	return f
 }
 
+// isOutdated reports whether a job would get something else on a new machine, or should get none.
+func (s *state) isOutdated(m *machine) bool {
+	otherSettings := m.PoolSettings != s.digest
+	if m.PoolSettings == "" {
+		otherSettings = cmp.Or(m.Shape, s.Spec.Shape) != s.Spec.Shape
+	}
+	otherImage := s.plan.launcher != nil && m.PoolSettings != "" && !s.plan.launcher.HasImage(&m.Machine)
+	return otherSettings || otherImage || s.exposed != nil || !slices.Contains(s.Spec.Regions, m.Region)
+}
+
 // decideNow decides, and ends the back-offs whose cause has passed.
 func (s *state) decideNow() decision {
 	b := &s.backOffs
@@ -128,23 +146,6 @@ func (s *state) decideNow() decision {
 	if f.current && d.served+d.unserved == 0 { // whatever was announced has started or gone, unheard
 		clear(s.waiting)
 	}
-	s.logChanges(d)
+	s.noteReason(d)
 	return d
-}
-
-// logChanges says why jobs have begun to wait, or the pool to hold back.
-func (s *state) logChanges(d decision) {
-	if !s.listening() || !s.listed() || d.limit == s.loggedLimit {
-		return
-	}
-	switch s.loggedLimit = d.limit; d.limit {
-	case "":
-	case MaxMachines:
-		s.log.Info("pool is full", "reason", d.limit, "waiting", d.unserved, "detail", "further jobs stay queued at GitHub until a machine ends")
-	case UnusedIdlers:
-		s.log.Warn("pool is backing off", "reason", d.limit, "waiting", d.unserved,
-			"detail", "machines have idled out or lost their runners, so beyond the jobs that GitHub names, one is launched at a time")
-	default:
-		s.log.Warn("pool is backing off", "reason", d.limit, "waiting", d.unserved, "detail", s.lastProblem)
-	}
 }

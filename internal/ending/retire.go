@@ -20,6 +20,9 @@ const (
 	// renewBeforeRemoval is shorter, since GitHub does not always refuse to remove a busy runner.
 	renewBeforeRemoval = 3 * time.Second
 
+	// StuckAfter is how long after its job a runner can rightly show busy. GitHub gives up on a silent one within ten minutes.
+	StuckAfter = 15 * time.Minute
+
 	removalBatch  = 20
 	reasonTimeout = 2 * time.Second
 )
@@ -58,20 +61,20 @@ func (e *Ender) Retire(ctx context.Context, orders []Order, policy Policy) []Out
 		all[i] = &target{reading: o.Reading, askReason: o.Reason}
 		r.judge(all[i])
 	}
-	r.renewStale(ctx, all.due(unreachable), RenewAfter)
-	r.terminate(ctx, all.due(unreachable))
+	r.renewStale(ctx, all.due(r.unreachable), RenewAfter)
+	r.terminate(ctx, all.due(r.unreachable))
 
 	var removed targets
 	size := removalBatch
 	if e.Writes == nil {
 		size += len(orders)
 	}
-	for batch := range slices.Chunk(all.due(reachable), size) {
+	for batch := range slices.Chunk(all.due(r.reachable), size) {
 		if e.Writes != nil && !e.DryRun {
 			_ = e.Writes.WaitN(ctx, len(batch)) // it fails only with ctx, and then so does the removal
 		}
 		r.renewStale(ctx, batch, renewBeforeRemoval)
-		r.deregister(ctx, batch.due(reachable))
+		r.deregister(ctx, batch.due(r.reachable))
 		removed = append(removed, batch.due(func(t *target) bool { return t.outcome.Deregistered })...)
 		r.terminate(ctx, batch.due(func(t *target) bool { return !t.outcome.Deregistered }))
 	}
@@ -119,17 +122,20 @@ func (all targets) readings() (readings []*evidence.Reading) {
 func (all targets) machines() []cloud.Machine { return evidence.Machines(all.readings()) }
 
 // reachable reports whether a job could arrive after the last check, and would have to be spared.
-func reachable(t *target) bool {
-	r := t.reading
-	if r.Machine.Pool != "" { // the scale set service has the last word, unless the job is over and its runner silent
-		return t.respects.Has(Working) && len(r.Runners) > 0 && (r.Online() || !r.OnlyJobIsOver())
+func (r retirement) reachable(t *target) bool {
+	reading := t.reading
+	if reading.Machine.Pool != "" { // the scale set service has the last word, unless it has kept a runner busy for too long
+		stuck := reading.OnlyJobIsOver() && reading.Busy() && r.ender.Cloud.Now().Sub(reading.Last.Completed) > StuckAfter
+		return t.respects.Has(Working) && len(reading.Runners) > 0 && !stuck
 	}
-	return t.respects.Has(Busy) && !r.OnlyJobIsOver() &&
-		slices.ContainsFunc(r.Runners, func(reg evidence.Registration) bool { return reg.Online() || reg.NeverConnected() })
+	canTakeJob := !reading.OnlyJobIsOver() || reading.MayHaveSecondJob() && !reading.Busy()
+	return t.respects.Has(Busy) && canTakeJob &&
+		slices.ContainsFunc(reading.Runners, func(reg evidence.Registration) bool { return reg.Online() || reg.NeverConnected() })
 }
 
-func unreachable(t *target) bool { return !reachable(t) }
-func anyTarget(*target) bool     { return true }
+func (r retirement) unreachable(t *target) bool { return !r.reachable(t) }
+
+func anyTarget(*target) bool { return true }
 
 // judge is where it is decided that a machine may end: its caller has a reason, and the policy finds no use.
 func (r retirement) judge(all ...*target) {

@@ -47,6 +47,7 @@ func InUse(r *evidence.Reading, by Caller, now time.Time) (uses Use) {
 	add(Working, r.Working != nil)
 	// A dead runner can show busy for minutes. That is believed only where its job could be out of sight.
 	add(Busy, r.Busy() && !r.OnlyJobIsOver() && (r.Online() || r.WorksUnseen() || r.Unknown != nil))
+	add(Busy, r.MayWorkUnseen())
 	add(Held, r.Machine.HoldUntil.After(now))
 	add(HeldAfterFailure, r.FailureHoldEnd().After(now))
 	add(Claimed, claimIsOpen(r, now) && isAnothersClaim(r, by))

@@ -85,6 +85,17 @@ func (r *Reading) OnlyJobIsOver() bool {
 	return !r.Machine.ManyJobs && r.Last != nil && r.Working == nil
 }
 
+// MayHaveSecondJob reports whether a job that was not read could be on a machine whose only job is over.
+// A job that is cancelled just as it reaches a runner does not use the runner up.
+func (r *Reading) MayHaveSecondJob() bool {
+	return r.OnlyJobIsOver() && r.Last.Conclusion == runner.Cancelled && len(r.Runners) > 0 && r.Shared()
+}
+
+// MayWorkUnseen reports whether such a job could be in a repository that is not searched.
+func (r *Reading) MayWorkUnseen() bool {
+	return r.MayHaveSecondJob() && r.Busy() && r.WorksUnseen() && !r.PoolsJobsAreElsewhere
+}
+
 // WorksUnseen reports whether the machine can take jobs from repositories that are not searched.
 func (r *Reading) WorksUnseen() bool {
 	if r.Adopted() && len(r.Runners) > 0 {
@@ -133,8 +144,8 @@ func (r *Reading) ran(job runner.Job) bool {
 }
 
 func (r *Reading) canRun(job runner.Job) bool {
-	if r.Machine.Pool != "" { // GitHub shows no labels for its runner, and a job that is held back will get a machine of its own
-		return job.Status == runner.Queued && job.AsksFor(r.Machine.Pool)
+	if r.Machine.Pool != "" { // GitHub gives an idle runner its set's jobs at once, so one that stays queued is not coming
+		return false
 	}
 	if len(r.Runners) == 0 {
 		return job.AsksFor(r.Machine.Label) // it may have yet to register itself

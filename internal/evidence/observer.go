@@ -171,6 +171,19 @@ func (o *Observer) Run(ctx context.Context, ref runner.RunRef) (runner.Run, erro
 	return run, ErrRunDeleted
 }
 
+// Actor returns who set the run off, or "" where that is unknown. Only with mayAsk does it make a call for this run alone.
+func (o *Observer) Actor(ctx context.Context, ref runner.RunRef, mayAsk bool) string {
+	if ref.ID == 0 {
+		return ""
+	}
+	active, _ := o.Active(ctx, ref.Repo)
+	run := active[ref.ID].Run
+	if run.ID == 0 && mayAsk {
+		run, _ = o.Run(ctx, ref)
+	}
+	return run.Actor.Login
+}
+
 // Jobs lists the run's jobs in all its attempts.
 func (o *Observer) Jobs(ctx context.Context, ref runner.RunRef) ([]runner.Job, error) {
 	return o.jobs.get(ref, func() ([]runner.Job, error) {

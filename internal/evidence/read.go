@@ -69,7 +69,7 @@ func (o *Observer) ReadOwnRuns(ctx context.Context, readings []*Reading) {
 			return err
 		}
 		err := o.ownJobs(ctx, r)
-		r.NeedsFullRead = r.Shared() && !r.OnlyJobIsOver()
+		r.NeedsFullRead = r.Shared() && (!r.OnlyJobIsOver() || r.MayHaveSecondJob())
 		if err != nil || healthy {
 			return err
 		}
@@ -85,6 +85,9 @@ func (o *Observer) ReadOwnRuns(ctx context.Context, readings []*Reading) {
 
 // ReadInFull reads all that can be known. For a shared machine, that takes a search of its repository.
 func (o *Observer) ReadInFull(ctx context.Context, readings []*Reading) {
+	usedUp := make([]bool, len(readings))
+	pace.Each(len(readings), func(i int) { usedUp[i] = o.readUsedUp(ctx, readings[i]) })
+	readings = lo.Reject(readings, func(_ *Reading, i int) bool { return usedUp[i] })
 	// All runners come first, since machines share a search. If a search came before a
 	// machine's runner was found gone, it could miss a job that arrived in between.
 	each(readings, func(r *Reading) error {
@@ -102,6 +105,26 @@ func (o *Observer) ReadInFull(ctx context.Context, readings []*Reading) {
 		}
 		return cmp.Or(runnersErr, o.allJobs(ctx, r))
 	})
+}
+
+// readUsedUp reads the job that the caller named, and reports whether it has used the runner up. The
+// jobs of a large matrix take nine calls to list, and a hundred of its machines may end in a minute.
+func (o *Observer) readUsedUp(ctx context.Context, r *Reading) bool {
+	if r.JobID == 0 {
+		return false
+	}
+	done := o.turn(ctx)
+	job, err := o.github.Job(ctx, r.Run.Repo, r.JobID)
+	usedUp := err == nil && job.Status == runner.Completed && r.Ran(job)
+	if usedUp && job.Conclusion == runner.Cancelled {
+		_, registered, err := o.github.RunnerNamed(ctx, r.Scopes[0], job.RunnerName)
+		usedUp = err == nil && !registered
+	}
+	if done(); usedUp {
+		r.Facts, r.NeedsFullRead = Facts{Last: &job}, false
+		o.readHowJobFailed(ctx, r)
+	}
+	return usedUp
 }
 
 // ReadJobs is the part of ReadInFull that finds the machines' jobs.
@@ -248,7 +271,7 @@ func (o *Observer) ownJobs(ctx context.Context, r *Reading) error {
 }
 
 func otherJobs(r *Reading, jobsIn func(runner.Scope) ([]runner.Job, error)) error {
-	if !r.Shared() || r.Working != nil || r.OnlyJobIsOver() {
+	if !r.Shared() || r.Working != nil || r.OnlyJobIsOver() && !r.MayHaveSecondJob() {
 		return nil
 	}
 	scopes := r.Scopes

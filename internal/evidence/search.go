@@ -68,7 +68,7 @@ func (o *Observer) Search(ctx context.Context, repo runner.Scope) ([]runner.Job,
 func (o *Observer) finishedSince(ctx context.Context, repo runner.Scope, since time.Time) ([]runner.Job, error) {
 	list, err := o.finished.get(repo, func() ([]runner.RunDetails, error) {
 		defer o.turn(ctx)()
-		return o.github.FinishedRuns(ctx, repo)
+		return o.github.NewestRunsWith(ctx, repo, runner.Completed)
 	})
 	if err != nil {
 		return nil, err

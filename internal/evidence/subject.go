@@ -26,6 +26,10 @@ type Subject struct {
 	BootLabel string
 	// HasNamesake is set where another adopted machine has the same Name tag.
 	HasNamesake bool
+	// JobID is that of the machine's job, where the caller knows it. ReadInFull may then need no other call.
+	JobID int64
+	// PoolsJobsAreElsewhere is set where every job that the machine's scale set counts as running has been found on another machine.
+	PoolsJobsAreElsewhere bool
 	// IdleFrom, where set, makes ReadInFull also search the runs that have finished since then.
 	IdleFrom time.Time
 }

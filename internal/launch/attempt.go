@@ -23,11 +23,17 @@ const callTimeout, callTimeoutPerMachine = 2 * time.Minute, 10 * time.Second
 // lookTimeout keeps a silent region from holding up the fallback to another.
 const lookTimeout = 10 * time.Second
 
+// silenceTimeout is how long a launch call may go unanswered before its region is doubted, where there is another to try.
+// GitHub withdraws a pool's job after five minutes.
+const silenceTimeout = 15 * time.Second
+
 // priceGrace is how long an unanswered price may hold up a runner that is online.
 const priceGrace = 300 * time.Millisecond
 
 // ambiguousLaunchError is a failed launch call that may have made a machine all the same.
 type ambiguousLaunchError struct{ error }
+
+var errSilentRegion = errors.New("the region does not answer")
 
 func (e ambiguousLaunchError) Unwrap() error { return e.error }
 
@@ -35,7 +41,8 @@ func (e ambiguousLaunchError) Unwrap() error { return e.error }
 // EC2 and GitHub in any order, since Terraform is still waiting long after the other two know better.
 type attempt struct {
 	plan
-	poller *poller
+	poller         *poller
+	hasOtherRegion bool // that is still to be tried
 
 	candidate ec2.Candidate
 	reg       *registration
@@ -95,6 +102,7 @@ func (a *attempt) run(ctx context.Context, c ec2.Candidate, reg *registration) (
 }
 
 func (a *attempt) await(ctx context.Context) (err error) {
+	silence := time.After(silenceTimeout)
 	for online := false; err == nil && (!online || a.reg.machine.ID == "" || a.req.awaitsEngine() && a.reply != nil); {
 		select {
 		case reply := <-a.reply:
@@ -113,6 +121,8 @@ func (a *attempt) await(ctx context.Context) (err error) {
 			if !online {
 				err = a.endedEarly(ctx, a.reg.machine)
 			}
+		case <-silence:
+			err = a.onSilence(ctx)
 		case <-a.limit.C:
 			err = a.onTimeout(ctx, online)
 		case <-ctx.Done():
@@ -149,8 +159,31 @@ func (a *attempt) onReply(ctx context.Context, reply createReply) error {
 	return nil
 }
 
+// onSilence gives the region up if it has made no machine. Terraform's calls queue, so it may go on while EC2 answers others.
+func (a *attempt) onSilence(ctx context.Context) error {
+	if a.reg.machine.ID != "" || !a.hasOtherRegion {
+		return nil
+	}
+	found, err := a.find(ctx)
+	switch {
+	case len(found) > 0:
+		return a.onMachine(ctx, found[0])
+	case err == nil && a.req.Engine == cloud.Terraform:
+		return nil
+	}
+	return ambiguousLaunchError{errSilentRegion}
+}
+
 // look asks EC2 now, rather than wait for the poller's next turn.
 func (a *attempt) look(ctx context.Context) error {
+	found, err := a.find(ctx)
+	if a.req.Log.OptionalError(ctx, err); len(found) == 0 {
+		return nil
+	}
+	return a.onMachine(ctx, found[0])
+}
+
+func (a *attempt) find(ctx context.Context) ([]cloud.Machine, error) {
 	limited, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	query := cloud.Query{Runner: a.reg.name}
@@ -158,10 +191,7 @@ func (a *attempt) look(ctx context.Context) error {
 		query = cloud.Query{IDs: []string{id}}
 	}
 	found, err := a.aws.List(limited, []string{a.candidate.Region}, query)
-	if a.req.Log.OptionalError(ctx, err); len(found.Machines) == 0 {
-		return nil
-	}
-	return a.onMachine(ctx, found.Machines[0])
+	return found.Machines, err
 }
 
 // accepted starts the boot timeout and the background calls, the first time that the machine's id is known.

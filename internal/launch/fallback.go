@@ -87,7 +87,7 @@ func (f *fallbackLoop) try(ctx context.Context, c ec2.Candidate) (Started, error
 		if !admitted {
 			break
 		}
-		attempt := attempt{plan: f.plan, poller: f.poller}
+		attempt := attempt{plan: f.plan, poller: f.poller, hasOtherRegion: f.hasOtherRegion(c)}
 		machine, err := attempt.run(ctx, c, f.registration)
 		f.report(ctx, c, err)
 		if err == nil || ctx.Err() != nil {
@@ -146,7 +146,7 @@ func (f *fallbackLoop) recoverFromThrottling(ctx context.Context, r *ec2.Refusal
 // whole region's. It moves to another zone if there is one, and then gives the region up.
 func (f *fallbackLoop) recoverFromAmbiguity(ctx context.Context, c ec2.Candidate, err error) error {
 	r := &ec2.Refusal{Of: c, Remedy: ec2.TryLater, Cause: err.Error(), Err: err}
-	if f.ambiguous[c.Region]++; f.ambiguous[c.Region] > maxAmbiguousCalls {
+	if f.ambiguous[c.Region]++; f.ambiguous[c.Region] > maxAmbiguousCalls || errors.Is(err, errSilentRegion) {
 		f.ruleOut(r)
 		return nil
 	}
@@ -154,7 +154,7 @@ func (f *fallbackLoop) recoverFromAmbiguity(ctx context.Context, c ec2.Candidate
 		r.Covers = func(other ec2.Candidate) bool { return other.Zone == c.Zone }
 		f.ruleOut(r)
 	}
-	if f.anyOpen(func(other ec2.Candidate) bool { return other.Region != c.Region }) {
+	if f.hasOtherRegion(c) {
 		return nil
 	}
 	return pace.Pause(ctx, ambiguousPause<<(f.ambiguous[c.Region]-1))
@@ -170,6 +170,10 @@ func (f *fallbackLoop) ruleOut(r *ec2.Refusal) {
 // anyOpen reports whether such a candidate is still to be tried in this round.
 func (f *fallbackLoop) anyOpen(match func(ec2.Candidate) bool) bool {
 	return slices.ContainsFunc(f.candidates, func(c ec2.Candidate) bool { return match(c) && f.refused.find(c, f.round) == nil })
+}
+
+func (f *fallbackLoop) hasOtherRegion(c ec2.Candidate) bool {
+	return f.anyOpen(func(other ec2.Candidate) bool { return other.Region != c.Region })
 }
 
 func (f *fallbackLoop) report(ctx context.Context, c ec2.Candidate, err error) {

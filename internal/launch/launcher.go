@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -29,6 +30,11 @@ type Launcher struct {
 	gates         *regionGates
 	unavailable   *unavailablePlacements
 	poller        *poller
+
+	// The pools of a file are planned together, and share GitHub's answers for this long.
+	answersLast time.Duration
+	downloads   pace.Recent[ec2.Arch, runner.Download]
+	groups      pace.Recent[string, runner.Group]
 }
 
 // New returns a Launcher that works until ctx ends or it is closed. It makes no call.
@@ -38,7 +44,9 @@ func New(ctx context.Context, aws *ec2.Client, github *runner.Client) *Launcher 
 
 // NewForPools is New for launches that nobody waits on. It polls seldom, and so can go on for ever within GitHub's quota.
 func NewForPools(ctx context.Context, aws *ec2.Client, github *runner.Client) *Launcher {
-	return newLauncher(aws, github, scaleSetRegistrationsPerSecond, newPoller(ctx, aws, github, slowPolls))
+	l := newLauncher(aws, github, scaleSetRegistrationsPerSecond, newPoller(ctx, aws, github, slowPolls))
+	l.answersLast = 55 * time.Second
+	return l
 }
 
 func newLauncher(aws *ec2.Client, github *runner.Client, registrations rate.Limit, poller *poller) *Launcher {

@@ -50,9 +50,14 @@ func (l *Launcher) plan(ctx context.Context, req Request, engine *ec2.Engine) (p
 		checks              sync.WaitGroup
 		accessErr, groupErr error
 	)
+	download := func(arch ec2.Arch) (runner.Download, error) {
+		return l.downloads.Get(ctx, arch, l.answersLast, func() (runner.Download, error) { return l.github.Download(ctx, req.Scope, archLabel(arch)) })
+	}
 	// Asking for a download also shows whether the credentials can manage runners.
-	checks.Go(func() { p.downloads[ec2.X86], accessErr = l.github.Download(ctx, req.Scope, archLabel(ec2.X86)) })
-	checks.Go(func() { p.group, groupErr = findGroup(ctx, l.github, req) })
+	checks.Go(func() { p.downloads[ec2.X86], accessErr = download(ec2.X86) })
+	checks.Go(func() {
+		p.group, groupErr = l.groups.Get(ctx, req.RunnerGroup, l.answersLast, func() (runner.Group, error) { return findGroup(ctx, l.github, req) })
+	})
 	checks.Go(func() {
 		jobs, err := jobsOfRun(ctx, l.github, req.Workflow)
 		req.Log.OptionalError(ctx, err)
@@ -63,7 +68,7 @@ func (l *Launcher) plan(ctx context.Context, req Request, engine *ec2.Engine) (p
 	checks.Wait()
 
 	if accessErr == nil && slices.ContainsFunc(candidates, func(c ec2.Candidate) bool { return c.Kind.Arch == ec2.ARM }) {
-		p.downloads[ec2.ARM], accessErr = l.github.Download(ctx, req.Scope, archLabel(ec2.ARM))
+		p.downloads[ec2.ARM], accessErr = download(ec2.ARM)
 	}
 	p.candidates = l.unavailable.moveLast(candidates)
 	p.warnOfTimeouts()

@@ -18,8 +18,6 @@ import (
 
 const (
 	callSpace = 250 * time.Millisecond
-	// Beyond this many runners, listing all usually takes fewer calls than asking for each.
-	fewRunners = 3
 )
 
 // pollPace is how often a poller asks.
@@ -29,13 +27,16 @@ type pollPace struct {
 	machines time.Duration
 	// A failed boot's last lines show for about 15 seconds: the guard lingers for 60, and the console lags by 45.
 	consoles time.Duration
-	// askForEach avoids lists, which in a large fleet are long and never unchanged.
-	askForEach bool
+	// Runners are asked for by name up to fewRunners, or perPage for each page of the whole list if that is more.
+	// In a large fleet the list is never unchanged, and so costs quota.
+	fewRunners, perPage int
+	// byID asks EC2 for just the machines that boot, and not for all that have their label.
+	byID bool
 }
 
 var (
-	quickPolls = pollPace{runners: 750 * time.Millisecond, machines: 2 * time.Second, consoles: 5 * time.Second}
-	slowPolls  = pollPace{runners: 5 * time.Second, machines: 5 * time.Second, consoles: 10 * time.Second, askForEach: true}
+	quickPolls = pollPace{runners: 750 * time.Millisecond, machines: 2 * time.Second, consoles: 5 * time.Second, fewRunners: 3, perPage: 1}
+	slowPolls  = pollPace{runners: 5 * time.Second, machines: 5 * time.Second, consoles: 10 * time.Second, fewRunners: 8, perPage: 4, byID: true}
 )
 
 // poller watches all booting machines together, so that the number of calls does not grow with theirs.
@@ -139,7 +140,7 @@ func (p *poller) pollRunners(ctx context.Context) time.Duration {
 			}
 			replace(sub.runner, status)
 		}
-		if !p.pace.askForEach && len(subs) > max(fewRunners, p.runnerPages[scope]) {
+		if len(subs) > max(p.pace.fewRunners, p.pace.perPage*p.runnerPages[scope]) {
 			list, err := p.github.Runners(ctx, scope)
 			p.runnerPages[scope] = len(list.Items)/100 + 1
 			calls += p.runnerPages[scope]
@@ -208,7 +209,7 @@ func (p *poller) machinesOf(ctx context.Context, scope runner.Scope, subs []*sub
 		}
 	}
 	slices.Sort(regions)
-	if p.pace.askForEach && len(ids) == len(subs) {
+	if p.pace.byID && len(ids) == len(subs) {
 		query = cloud.Query{IDs: ids}
 	}
 	found, err := p.aws.List(ctx, slices.Compact(regions), query)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/input"
@@ -45,11 +47,17 @@ func (l *Launcher) Prepare(ctx context.Context, req Request, engine *ec2.Engine)
 // Group is the runner group, and zero for a repository.
 func (s *PoolLauncher) Group() runner.Group { return s.group }
 
+// HasImage reports whether a launch in the machine's region would use its image. It is true where the plan lacks that region.
+func (s *PoolLauncher) HasImage(m *cloud.Machine) bool {
+	inRegion := lo.Filter(s.candidates, func(c ec2.Candidate, _ int) bool { return c.Region == m.Region && c.Type == m.Type })
+	return len(inRegion) == 0 || inRegion[0].Image == m.Image
+}
+
 // ErrRunnerGone comes with a machine that is left running, since a short job may have used its runner up.
 var ErrRunnerGone = errors.New("its runner was removed from GitHub before it was seen online")
 
 // Launch tries each placement once, and returns when a runner is online. Once
-// ctx ends it leaves a booting machine to the pool's next listener.
+// ctx ends it leaves a booting machine, or a launch call that may yet make one, to the pool's next listener.
 func (s *PoolLauncher) Launch(ctx context.Context, pool PoolLaunch) (Started, error) {
 	cleanup, release := pace.Grace(context.WithoutCancel(ctx), ctx, rollbackTime)
 	defer release()
@@ -60,7 +68,7 @@ func (s *PoolLauncher) Launch(ctx context.Context, pool PoolLaunch) (Started, er
 	loop.refused = s.refused
 
 	machine, err := loop.provide(ctx)
-	if last := loop.registration; ctx.Err() != nil && last != nil && last.machine.ID != "" && !p.req.awaitsEngine() {
+	if last := loop.registration; ctx.Err() != nil && last != nil && mayBeRunning(last) && !p.req.awaitsEngine() {
 		last.delivered = true
 	}
 	g.rollback.endStrays(cleanup, ctx)
@@ -72,8 +80,9 @@ func (s *PoolLauncher) Launch(ctx context.Context, pool PoolLaunch) (Started, er
 
 // A PoolRefusal means that EC2 refused every placement of a PoolLauncher.
 type PoolRefusal struct {
-	Quota bool // one of the refusals was for a quota or a reservation that is full
-	text  string
+	Quota      bool // one of the refusals was for a quota or a reservation that is full
+	NoCapacity bool // one was for a lack of capacity
+	text       string
 }
 
 func (e *PoolRefusal) Error() string { return e.text }
@@ -83,5 +92,9 @@ func (round refusedRound) poolFailure() error {
 	if round.isMistake() {
 		return input.Mistakef("%s", text)
 	}
-	return &PoolRefusal{Quota: slices.ContainsFunc(round, func(r ec2.Refusal) bool { return r.HeldBy != nil }), text: text}
+	return &PoolRefusal{
+		Quota:      slices.ContainsFunc(round, func(r ec2.Refusal) bool { return r.HeldBy != nil }),
+		NoCapacity: slices.ContainsFunc(round, func(r ec2.Refusal) bool { return r.NoCapacity }),
+		text:       text,
+	}
 }

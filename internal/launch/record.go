@@ -41,7 +41,7 @@ func (p plan) record(c ec2.Candidate, reg *registration, now time.Time) cloud.Re
 		HoldOnFailure: p.req.Guest.HoldOnFailure,
 	}
 	if p.pool != nil {
-		r.Pool, r.ScaleSet, r.PoolLimit = p.label, p.pool.ScaleSet, p.pool.Limit
+		r.Pool, r.ScaleSet, r.PoolLimit, r.PoolSettings = p.label, p.pool.ScaleSet, p.pool.Limit, p.req.PoolDigest()
 	}
 	if !c.Until.IsZero() && c.Until.Before(r.Deadline) {
 		p.req.Log.Note("the deadline is brought forward to when EC2 ends the machines of %s", c.Reservation)

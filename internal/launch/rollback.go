@@ -116,6 +116,8 @@ func mayBeRunning(reg *registration) bool { return reg.machine.Region != "" && !
 func (u *undo) find(ctx context.Context) (listed []string) {
 	ctx, done := u.ender.Step(ctx)
 	defer done()
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
 	var regions []string
 	for _, reg := range u.open {
 		if mayBeRunning(reg) && !slices.Contains(regions, reg.machine.Region) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -111,4 +112,13 @@ func (b *Budget) Last() (Spending, error) {
 		return r.spent, r.err
 	}
 	return Spending{}, errors.New("nothing is launched until the budget has been checked")
+}
+
+// Left is what the latest Check found to be left, in whole cents. It is nil where that is unknown.
+func (b *Budget) Left() *float64 {
+	spent, _ := b.Last()
+	if spent.Month.IsZero() {
+		return nil
+	}
+	return new(math.Floor(max(spent.BudgetUSD-spent.Cost.USD, 0)*100) / 100)
 }

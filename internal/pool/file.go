@@ -4,7 +4,6 @@ package pool
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agext/levenshtein"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/samber/lo"
 
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/report"
@@ -68,6 +68,8 @@ type Pool struct {
 	Place
 	Name     string
 	Settings []Setting
+	// Warnings are about what is allowed, but probably not meant.
+	Warnings []error
 }
 
 // Setting is one key.
@@ -76,6 +78,7 @@ type Setting struct {
 	Key, Value string
 	// IsJSON is set for a list or a map. The flags that take one read it as JSON too.
 	IsJSON bool
+	isBare bool // it has nothing after its colon, not even ""
 }
 
 // Setting returns the pool's setting for a key.
@@ -95,7 +98,7 @@ func Find(pools []Pool, name string) (Pool, error) {
 			return p, nil
 		}
 	}
-	return Pool{}, fmt.Errorf("%s has no pool %q: did you mean %s?", pools[0].File, name, nearest(name, names))
+	return Pool{}, fmt.Errorf("%s has no pool %q: %s", pools[0].File, name, suggestion(name, names, "it has "+strings.Join(names, ", ")))
 }
 
 // Join lists mistakes, each of them once: one in the defaults is found in every pool.
@@ -114,6 +117,19 @@ func Parse(name string, data []byte, keys Keys) ([]Pool, error) {
 	if len(data) > MaxBytes {
 		return nil, fmt.Errorf("%s is too large: the limit is %d bytes", name, MaxBytes)
 	}
+	pools, err := parse(name, data, keys)
+	if at := falseSpace.FindIndex(data); at != nil && err != nil {
+		line := 1 + bytes.Count(data[:at[1]], []byte("\n"))
+		return nil, Place{name, line}.Errorf("this line has a no-break space, or the like, which YAML takes for a letter: " +
+			"they come with text that is pasted from a web page or a chat, so type its spaces again")
+	}
+	return pools, err
+}
+
+// falseSpace matches what looks like a space in a line's indentation, or after its key or dash.
+var falseSpace = regexp.MustCompile(`(?m)^[ \t]*(?:-|[\w./-]+:?)?[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]`)
+
+func parse(name string, data []byte, keys Keys) ([]Pool, error) {
 	root, err := decode(name, data)
 	if err != nil {
 		return nil, err
@@ -137,7 +153,7 @@ func Parse(name string, data []byte, keys Keys) ([]Pool, error) {
 		case keys.refusal(e.key) != "":
 			r.mistake(e.line, "%.60s: %s", e.key, keys.refusal(e.key))
 		default:
-			r.mistake(e.line, "%.60q is not a key of the file, which has defaults and pools: did you mean %s?", e.key, nearest(e.key, []string{"pools", "defaults"}))
+			r.mistake(e.line, "%.60q is not a key of the file, which has defaults and pools: %s", e.key, suggestion(e.key, []string{"pools", "defaults"}, "put it under one of those"))
 		}
 	}
 	found := r.pools(pools, r.settings(defaults, "defaults"))
@@ -201,10 +217,13 @@ func (r *reader) pools(node *yaml.Node, defaults []Setting) (pools []Pool) {
 		case slices.Contains(r.keys.Known, name) && e.value.Kind != yaml.MappingNode:
 			r.mistake(e.line, "%s is a setting, where a pool's name should be: indent it under one", name)
 		default:
-			p := Pool{Place{r.file, e.line}, name, r.settings(e.value, "pool "+name)}
+			p := Pool{Place: Place{r.file, e.line}, Name: name, Settings: r.settings(e.value, "pool "+name)}
 			for _, s := range defaults {
-				if _, own := p.Setting(s.Key); !own {
+				switch own, has := p.Setting(s.Key); {
+				case !has:
 					p.Settings = append(p.Settings, s)
+				case own.isBare && s.Value != "":
+					p.Warnings = append(p.Warnings, own.Errorf(`%s has no value, so pool %s does not get the one on line %d: give it one, delete it, or write "" if you mean that`, s.Key, name, s.Line))
 				}
 			}
 			pools = append(pools, p)
@@ -221,11 +240,11 @@ func (r *reader) settings(node *yaml.Node, owner string) (settings []Setting) {
 		case r.keys.refusal(e.key) != "":
 			r.mistake(e.line, "%.60s: %s", e.key, r.keys.refusal(e.key))
 		case !slices.Contains(r.keys.Known, e.key):
-			r.mistake(e.line, "%.60q is not a key of %s: did you mean %s?", e.key, owner, nearest(e.key, r.keys.Known))
+			r.mistake(e.line, "%.60q is not a key of %s: %s", e.key, owner, suggestion(e.key, r.keys.Known, "`runnerctl start --help` lists the keys, as flags"))
 		case strings.Contains(value, "${{"):
 			r.mistake(e.line, "%s: only a workflow fills in ${{ }}: write the value itself", e.key)
 		default:
-			settings = append(settings, Setting{Place{r.file, e.line}, e.key, value, e.value.Kind != yaml.ScalarNode})
+			settings = append(settings, Setting{Place{r.file, e.line}, e.key, value, e.value.Kind != yaml.ScalarNode, isEmpty(e.value)})
 		}
 	}
 	return settings
@@ -236,15 +255,17 @@ func plainSpelling(key string) string {
 	return strings.ReplaceAll(strings.ToLower(key[:min(len(key), longestCompared)]), "_", "-")
 }
 
-// nearest prefers a name that is part of the word or has it as a part, as ec2-instance-type has instance-type.
-func nearest(word string, names []string) string {
-	word = plainSpelling(word)
-	closeness := func(name string) float64 {
-		score := levenshtein.Similarity(word, strings.ToLower(name), nil)
-		if strings.Contains(word, name) || strings.Contains(name, word) {
-			score += 0.25
-		}
-		return score
+// suggestion offers a near miss, or a name that is most of the word, as instance-type is of ec2-instance-type. Otherwise it gives the fix.
+func suggestion(word string, names []string, fix string) string {
+	name, word := input.NearMiss(word, names), plainSpelling(word)
+	if name == "" {
+		parts := lo.Filter(names, func(name string, _ int) bool {
+			return strings.HasSuffix(word, "-"+name) || strings.HasSuffix(name, "-"+word) || strings.HasPrefix(name, word+"-")
+		})
+		name = lo.MaxBy(parts, func(a, b string) bool { return len(a) > len(b) })
 	}
-	return slices.MaxFunc(names, func(a, b string) int { return cmp.Compare(closeness(a), closeness(b)) })
+	if name == "" {
+		return fix
+	}
+	return "did you mean " + name + "?"
 }

@@ -4,6 +4,7 @@ package report
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -83,3 +84,9 @@ func FirstSentence(err error) string {
 	sentence, _, _ := strings.Cut(err.Error(), ". ")
 	return sentence
 }
+
+// secretLike matches the parts of an error that are, or lead to, somebody's credentials or account.
+var secretLike = regexp.MustCompile(`(://)[^/@\s]+@|(https?://[^?\s]+\?)[^\s"]+|(failure message: )[\w-]+|\b(?:gh[a-z]|github_pat)_\w+|\bA[KS]IA[A-Z0-9]{16}\b|\b\d{12}\b`)
+
+// Masked is for text that more people will read than can read the log.
+func Masked(text string) string { return secretLike.ReplaceAllString(text, "$1$2$3***") }

@@ -67,7 +67,7 @@ func (r Retrier) newerRun(ctx context.Context, ref runner.RunRef) (*NewerRun, er
 	if err != nil || !found {
 		return nil, err
 	}
-	text, err := r.GitHub.WorkflowTextOf(ctx, ref.Repo, run)
+	text, err := r.GitHub.FileText(ctx, ref.Repo, run.Path, run.Commit)
 	if err != nil && !runner.IsDenied(err) {
 		return nil, err
 	}

@@ -23,17 +23,16 @@ const (
 	maxSuspectRuns = 50
 )
 
-// FindStrandedJobs reports jobs that would wait a day for a runner that will never come, and those that wait for a pool.
-func (r Retrier) FindStrandedJobs(ctx context.Context) (verdicts []Verdict, waiting []WaitingJob) {
+// FindStrandedJobs reports jobs that would wait a day for a runner that will never come.
+func (r Retrier) FindStrandedJobs(ctx context.Context) (verdicts []Verdict) {
 	if r.Partial {
-		return nil, nil // the machine could be in the region that we missed
+		return nil // the machine could be in the region that we missed
 	}
 	labels := r.indexLabels(ctx)
 	var rescuable []bool
 	for _, ref := range r.suspectRuns(ctx) {
 		jobs, err := r.Observer.Jobs(ctx, ref)
 		r.Problem(err)
-		waiting = append(waiting, WaitingForPools(r.Fleet, ref, jobs...)...)
 		for _, job := range jobs {
 			if s, found := labels.strand(ref, job, r.Now()); found {
 				verdicts = append(verdicts, Verdict{Kind: Stranded, Run: ref, Attempt: job.Attempt, Job: job.Name, Detail: s.words})
@@ -51,7 +50,7 @@ func (r Retrier) FindStrandedJobs(ctx context.Context) (verdicts []Verdict, wait
 	for _, v := range verdicts {
 		r.Problem(v.Err)
 	}
-	return verdicts, waiting
+	return verdicts
 }
 
 // suspectRuns returns the unfinished runs that are worth a look: all of a
@@ -59,7 +58,7 @@ func (r Retrier) FindStrandedJobs(ctx context.Context) (verdicts []Verdict, wait
 func (r Retrier) suspectRuns(ctx context.Context) []runner.RunRef {
 	troubled, known := r.troubledRuns(), map[runner.RunRef]bool{}
 	for _, m := range r.Judged {
-		known[m.Run] = m.Machine.Pool == "" || len(r.Judged) > evidence.Few // more of its jobs may wait for the pool, and have been read
+		known[m.Run] = true
 	}
 	repos := r.Repos()
 	for _, ref := range slices.SortedFunc(maps.Keys(troubled), runner.RunRef.Compare) {
@@ -79,7 +78,7 @@ func (r Retrier) suspectRuns(ctx context.Context) []runner.RunRef {
 		for _, id := range slices.Sorted(maps.Keys(active)) {
 			ref, run := runner.RunRef{Repo: repo, ID: id}, active[id]
 			waits := run.Attempt > 1 || run.Status == runner.Queued
-			if _, hasMachine := known[ref]; troubled[ref] != nil || !known[ref] && (waits || hasMachine || len(active) <= evidence.Few) {
+			if troubled[ref] != nil || !known[ref] && (waits || len(active) <= evidence.Few) {
 				suspects = append(suspects, ref)
 			}
 		}

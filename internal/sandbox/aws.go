@@ -49,15 +49,17 @@ var awsOps = map[string]awsOp{
 	"TerminateSession":    {SSM, true, (*awsCall).terminateSession},
 	"GetConnectionStatus": {SSM, false, (*awsCall).getConnectionStatus},
 
-	"GetParameter":      {SSM, false, (*awsCall).getParameter},
-	"GetCallerIdentity": {STS, false, (*awsCall).getCallerIdentity},
-	"CreateSchedule":    {Scheduler, true, (*awsCall).putSchedule},
-	"UpdateSchedule":    {Scheduler, true, (*awsCall).putSchedule},
-	"GetSchedule":       {Scheduler, false, (*awsCall).getSchedule},
-	"DeleteSchedule":    {Scheduler, true, (*awsCall).deleteSchedule},
-	"GetProducts":       {Pricing, false, (*awsCall).getProducts},
-	"GetMetricData":     {CloudWatch, false, (*awsCall).getMetricData},
-	"GetServiceQuota":   {ServiceQuotas, false, (*awsCall).getServiceQuota},
+	"GetParameter":        {SSM, false, (*awsCall).getParameter},
+	"PutParameter":        {SSM, true, (*awsCall).putParameter},
+	"GetParametersByPath": {SSM, false, (*awsCall).getParametersByPath},
+	"GetCallerIdentity":   {STS, false, (*awsCall).getCallerIdentity},
+	"CreateSchedule":      {Scheduler, true, (*awsCall).putSchedule},
+	"UpdateSchedule":      {Scheduler, true, (*awsCall).putSchedule},
+	"GetSchedule":         {Scheduler, false, (*awsCall).getSchedule},
+	"DeleteSchedule":      {Scheduler, true, (*awsCall).deleteSchedule},
+	"GetProducts":         {Pricing, false, (*awsCall).getProducts},
+	"GetMetricData":       {CloudWatch, false, (*awsCall).getMetricData},
+	"GetServiceQuota":     {ServiceQuotas, false, (*awsCall).getServiceQuota},
 }
 
 var schedulerOps = map[string]string{"POST": "CreateSchedule", "PUT": "UpdateSchedule", "GET": "GetSchedule", "DELETE": "DeleteSchedule"}
@@ -123,10 +125,14 @@ func (c *awsCall) dispatch() *awsError {
 			return fail("AuthFailure", "AWS was not able to validate the provided access credentials")
 		}
 		return fail("UnrecognizedClientException", "The security token included in the request is invalid.")
+	case c.w.expiredKeys[c.Caller]:
+		return fail("ExpiredToken", "The security token included in the request is expired")
 	case op.service != c.Service:
 		return fail("InvalidAction", "The sandbox does not simulate %s:%s.", c.Service, c.Op)
 	case c.Service == EC2 && c.throttled():
 		return fail("RequestLimitExceeded", "Request limit exceeded.")
+	case c.Op == "PutParameter" && c.throttled():
+		return fail("ThrottlingException", "Rate exceeded")
 	case c.form.flag("DryRun") && !op.write:
 		return errDryRun
 	}
@@ -144,6 +150,12 @@ func (c *awsCall) injected(f Fault) *awsError {
 	err := fail(code, "%s", cmp.Or(f.Message, "The sandbox was told to fail this call."))
 	err.status = cmp.Or(f.Status, err.status)
 	return err
+}
+
+// ExpireKey has AWS reject an access key from now on. It takes any other.
+func (w *World) ExpireKey(id string) {
+	defer w.lock()()
+	w.expiredKeys[id] = true
 }
 
 type awsError struct {
@@ -224,6 +236,8 @@ func (c *awsCall) throttled() bool {
 		perSecond = 5
 	case "CreateTags", "DeleteTags":
 		perSecond = 10
+	case "PutParameter":
+		burst, perSecond = 3, 3
 	case "CreateSecurityGroup":
 		burst, perSecond = 50, 5
 	}

@@ -33,6 +33,7 @@ type Fault struct {
 	Drop      bool          // the connection drops, and the call has no effect
 	LoseReply bool          // the call has its effect, and then the connection drops
 	Delay     time.Duration // the reply is this much later, in real time
+	Hang      bool          // there is no answer, and no effect, until the caller gives up
 	EmptyPage bool          // DescribeInstances gives no instances, but a NextToken; never twice running
 
 	denied   bool

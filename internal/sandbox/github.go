@@ -49,6 +49,8 @@ var githubRoutes = []githubRoute{
 	{"ListAttemptJobs", "GET", "repos", "actions/runs/*/attempts/*/jobs", Actions, (*githubCall).listJobs},
 	{"GetJob", "GET", "repos", "actions/jobs/*", Actions, (*githubCall).getJob},
 	{"ListAnnotations", "GET", "repos", "check-runs/*/annotations", Checks, (*githubCall).listAnnotations},
+	{"ListCheckRuns", "GET", "repos", "commits/*/check-runs", Checks, (*githubCall).listCheckRuns},
+	{"CreateCheckRun", "POST", "repos", "check-runs", Checks, (*githubCall).createCheckRun},
 	{"RerunRun", "POST", "repos", "actions/runs/*/rerun", Actions, (*githubCall).rerunRun},
 	{"RerunFailedJobs", "POST", "repos", "actions/runs/*/rerun-failed-jobs", Actions, (*githubCall).rerunFailedJobs},
 	{"RerunJob", "POST", "repos", "actions/jobs/*/rerun", Actions, (*githubCall).rerunJob},
@@ -62,6 +64,7 @@ var githubRoutes = []githubRoute{
 	{"GetWorkflow", "GET", "repos", "actions/workflows/*", Actions, (*githubCall).getWorkflow},
 	{"ListWorkflowRuns", "GET", "repos", "actions/workflows/*/runs", Actions, (*githubCall).listRuns},
 	{"GetContents", "GET", "repos", "contents/**", Contents, (*githubCall).getContents},
+	{"GetCommit", "GET", "repos", "commits/*", Contents, (*githubCall).getCommit},
 	{"GetRelease", "GET", "", "repos/actions/runner/releases/tags/*", anyToken, (*githubCall).getRelease},
 	{"GetLatestRelease", "GET", "", "repos/actions/runner/releases/latest", anyToken, (*githubCall).getRelease},
 

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"encoding/base64"
+	"fmt"
 	"maps"
 	"net/http"
 	"path"
@@ -90,11 +91,22 @@ func (c *githubCall) getWorkflow() reply {
 	return jsonReply(http.StatusOK, f.render())
 }
 
-// AddFile puts a file on the default branch of the default repository.
+// AddFile commits a file to the default branch of the default repository, in place of any with that path.
 func (w *World) AddFile(path, content string) {
 	defer w.lock()()
 	repo := w.scope("")
-	repo.files = append(repo.files, &workflow{Workflow: Workflow{Path: path, Content: content}})
+	others := slices.DeleteFunc(slices.Clone(repo.files), func(f *workflow) bool { return f.Path == path })
+	repo.files = append(others, &workflow{Workflow: Workflow{Path: path, Content: content}})
+	repo.commits = append(repo.commits, repo.files)
+}
+
+func commitID(number int) string { return fmt.Sprintf("%040x", number) }
+
+func (c *githubCall) getCommit() reply {
+	if c.Targets[0] != "main" {
+		return notFound()
+	}
+	return jsonReply(http.StatusOK, map[string]string{"sha": commitID(len(c.scope.commits))})
 }
 
 func (c *githubCall) getContents() reply {
@@ -107,7 +119,13 @@ func (c *githubCall) getContents() reply {
 		Content  string `json:"content,omitempty"`
 	}
 	var directory []contentJSON
-	for _, f := range slices.Concat(c.scope.workflows, c.scope.files) {
+	files := c.scope.files
+	for i, committed := range c.scope.commits {
+		if commitID(i+1) == c.query.Get("ref") {
+			files = committed
+		}
+	}
+	for _, f := range slices.Concat(c.scope.workflows, files) {
 		entry := contentJSON{Type: "file", Name: path.Base(f.Path), Path: f.Path, Size: len(f.Content)}
 		switch path.Clean(c.Targets[0]) {
 		case f.Path:

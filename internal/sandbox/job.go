@@ -30,7 +30,9 @@ type JobSpec struct {
 	Labels []string // runs-on; those of On, or ubuntu-latest
 	Needs  []string // names of jobs that the run already has
 	Always bool     // it runs even if a need fails
-	Steps  []string // one, named "Run"
+	// Stranded keeps it from ever being assigned to a scale set. It goes to the next runner that registers in a set with its labels.
+	Stranded bool
+	Steps    []string // one, named "Run"
 
 	On     *Runner       // it is in progress on this runner, which turns busy
 	Hosted bool          // it is in progress on one of GitHub's machines
@@ -55,6 +57,7 @@ type Job struct {
 
 	set         *ScaleSet // while it is offered or assigned to one
 	assigned    time.Time
+	stranded    bool
 	withdrawals int
 	uuid        string
 }
@@ -119,6 +122,7 @@ func (r *Run) newJob(a *attempt, spec JobSpec) *Job {
 func (j *Job) queue() {
 	w := j.run.w
 	j.status, j.created, j.started, w.queued = Queued, w.now, w.now, append(w.queued, j)
+	w.strandIfUnwanted(j)
 	w.wake()
 	w.after(24*time.Hour, func() {
 		if j.status == Queued {
@@ -148,7 +152,7 @@ func (j *Job) start(on *Runner) {
 		panic(fmt.Sprintf("sandbox: runner %s already has job %q", on.Name, on.job.Name))
 	}
 	on.job, on.busy = j, true
-	if j.set != nil {
+	if j.set != nil && !on.unannounced {
 		j.set.announce("JobStarted", j)
 	}
 	if !on.alive {

@@ -28,23 +28,6 @@ func writeJSON[T any](c *awsCall, value T) *awsError {
 	return nil
 }
 
-func (c *awsCall) getParameter() *awsError {
-	var ask struct{ Name string }
-	if err := readJSON(c, &ask); err != nil {
-		return err
-	}
-	c.Targets = []string{ask.Name}
-	value := c.region.parameters[ask.Name]
-	if value == "" {
-		return fail("ParameterNotFound", "")
-	}
-	type parameter struct {
-		Name, Type, Value string
-		Version           int
-	}
-	return writeJSON(c, struct{ Parameter parameter }{parameter{ask.Name, "String", value, 1}})
-}
-
 func (c *awsCall) getServiceQuota() *awsError {
 	type serviceQuota struct {
 		ServiceCode, QuotaCode, QuotaName string

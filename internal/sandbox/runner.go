@@ -47,9 +47,10 @@ type Runner struct {
 	instance  *Instance
 	set       *ScaleSet
 
-	status Status
-	busy   bool
-	stuck  bool
+	status      Status
+	busy        bool
+	stuck       bool
+	unannounced bool // no JobStarted is sent for its job
 
 	alive      bool // the process is there and connected
 	everOnline bool

@@ -10,8 +10,10 @@ import (
 const (
 	// A job that no runner takes in this time is withdrawn and assigned again, this many times.
 	withdrawnAfter, maxWithdrawals = 5 * time.Minute, 3
-	// sessionLapsesAfter is a guess: nobody has measured how long a dead listener blocks the next.
-	sessionLapsesAfter = 4 * time.Minute
+	// sessionLapsesAfter is from one measurement. Here it counts from when the last poll is due to end.
+	sessionLapsesAfter = 50 * time.Second
+	// lateCompletionsAfter is how long one JobCompleted was seen not to come.
+	lateCompletionsAfter = 6 * time.Minute
 )
 
 // ScaleSetTroubles are the ways in which the scale set service has been seen to go wrong.
@@ -22,6 +24,8 @@ type ScaleSetTroubles struct {
 	LoseMessages      bool          // job events are never sent; messages still bring the counts
 	RepeatMessages    bool          // each job event is sent twice
 	LateStarts        bool          // a JobStarted waits for the next poll
+	LateCompletions   bool          // the JobCompleted of a job that ran comes six minutes late
+	NoRefresh         bool          // every refresh of a session answers 404, while its polls work
 	RemoveBusyRunners bool          // a working runner's removal is not refused
 	EmptyPolls        bool          // a poll answers 200 with no body
 	NoQueue           bool          // a new session has no queue
@@ -62,6 +66,7 @@ type ScaleSet struct {
 	message  *setMessage
 	told     setStatistics // in the last message
 	capacity int
+	polled   bool // capacity has been advertised
 }
 
 // ScaleSet returns the set of that name, or nil.
@@ -152,6 +157,8 @@ func (s *ScaleSet) SendUnreadable() {
 func (s *ScaleSet) announce(event string, j *Job) {
 	switch t, e := s.w.troubles, j.event(event, j.runner); {
 	case t.LoseMessages:
+	case t.LateCompletions && event == "JobCompleted" && j.runner != nil:
+		s.w.after(lateCompletionsAfter, func() { s.events = append(s.events, e); s.w.wake() })
 	case t.RepeatMessages:
 		s.events = append(s.events, e, e)
 	default:
@@ -165,6 +172,22 @@ func (s *ScaleSet) takes(j *Job) bool {
 	return j.status == Queued && j.set == nil && asRunner.suits(j)
 }
 
+// strandIfUnwanted strands a job that is queued while its set's capacity is 0.
+func (w *World) strandIfUnwanted(j *Job) {
+	j.stranded = j.spec.Stranded || w.findSet(func(s *ScaleSet) bool { return s.polled && s.capacity == 0 && s.hasSession() && s.takes(j) }) != nil
+}
+
+// TakeSecondJob has the runner's job cancelled just as it arrives, so that the runner is not used up.
+// It takes the set's next job, of which no JobStarted is sent.
+func (r *Runner) TakeSecondJob() {
+	defer r.w.lock()()
+	r.ephemeral, r.unannounced = false, true
+	r.job.finish(Cancelled, OperationCancelled)
+	if r.ephemeral = true; r.set != nil {
+		r.set.startJobs()
+	}
+}
+
 // assignJobs fills the set up to the capacity that its listener has just advertised.
 func (s *ScaleSet) assignJobs() {
 	s.w.queued = slices.DeleteFunc(s.w.queued, func(j *Job) bool { return j.status == InProgress || j.status == Completed })
@@ -172,7 +195,7 @@ func (s *ScaleSet) assignJobs() {
 		switch {
 		case len(s.jobs)+len(s.offered) >= s.capacity:
 			return
-		case !s.takes(j):
+		case !s.takes(j), j.stranded:
 		case s.w.troubles.Acquiring:
 			j.set, s.offered = s, append(s.offered, j)
 			s.announce("JobAvailable", j)
@@ -215,6 +238,11 @@ func (s *ScaleSet) startJobs() {
 }
 
 func (s *ScaleSet) connected(r *Runner) {
+	if i := slices.IndexFunc(s.w.queued, func(j *Job) bool { return j.stranded && s.takes(j) }); i >= 0 && r.free() && !s.w.troubles.OutdatedRunners {
+		j := s.w.queued[i]
+		j.set, s.jobs = s, append(s.jobs, j)
+		j.start(r)
+	}
 	s.startJobs()
 	if after := s.w.troubles.DropIdleRunners; after > 0 {
 		s.w.after(after, func() {

@@ -33,6 +33,7 @@ var setRoutes = []setRoute{
 	{"FindRunnerGroup", "GET", servicePath + "_apis/runtime/runnergroups", (*setCall).findGroup},
 	{"FindScaleSet", "GET", servicePath + setsPath, (*setCall).findSet},
 	{"CreateScaleSet", "POST", servicePath + setsPath, (*setCall).createSet},
+	{"UpdateScaleSet", "PATCH", servicePath + setsPath + "/*", (*setCall).updateSet},
 	{"DeleteScaleSet", "DELETE", servicePath + setsPath + "/*", (*setCall).deleteSet},
 	{"OpenSession", "POST", servicePath + setsPath + "/*/sessions", (*setCall).openSession},
 	{"RefreshSession", "PATCH", servicePath + setsPath + "/*/sessions/*", (*setCall).refreshSession},
@@ -217,6 +218,20 @@ func (c *setCall) createSet() reply {
 	return jsonReply(http.StatusOK, c.w.addScaleSet(c.token.scope, ask.GroupID, labels).render())
 }
 
+// updateSet answers 200 to a change of labels, and makes none.
+func (c *setCall) updateSet() reply {
+	var ask setJSON
+	if json.Unmarshal(c.body, &ask) != nil {
+		return exception(http.StatusBadRequest, "ArgumentException")
+	}
+	group, name := cmp.Or(ask.GroupID, c.set.group), cmp.Or(ask.Name, c.set.Name)
+	if other := c.setNamed(group, name); other != nil && other != c.set {
+		return exception(http.StatusBadRequest, "RunnerScaleSetExistsException")
+	}
+	c.set.group, c.set.Name = group, name
+	return jsonReply(http.StatusOK, c.set.render())
+}
+
 func (c *setCall) deleteSet() reply {
 	if c.set.statistics().Running > 0 {
 		return exception(http.StatusBadRequest, "JobStillRunningException")
@@ -260,7 +275,7 @@ func (c *setCall) removeRunner() reply {
 	switch r := c.token.scope.byID[id]; {
 	case r == nil:
 		return exception(http.StatusNotFound, "AgentNotFoundException")
-	case r.job != nil && !c.w.troubles.RemoveBusyRunners:
+	case (r.job != nil || r.stuck) && !c.w.troubles.RemoveBusyRunners:
 		return exception(http.StatusBadRequest, "JobStillRunningException")
 	default:
 		r.remove(Removal{ByAPI: true, Caller: c.Caller})

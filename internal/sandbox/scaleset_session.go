@@ -46,7 +46,7 @@ func (c *setCall) openSession() reply {
 func (c *setCall) ownsSession() bool { return c.set.hasSession() && c.set.session.id == c.Targets[1] }
 
 func (c *setCall) refreshSession() reply {
-	if !c.ownsSession() {
+	if !c.ownsSession() || c.w.troubles.NoRefresh {
 		return exception(http.StatusNotFound, "RunnerAdminException")
 	}
 	return c.sessionReply(true)
@@ -109,14 +109,15 @@ func (c *setCall) pollHeldUntil() time.Time {
 	if c.pollBegan.IsZero() {
 		c.pollBegan, c.lateAfter = c.w.now, len(s.events)
 		if s.hasSession() {
-			c.token.session.lastUsed = c.w.now
+			c.token.session.lastUsed = c.w.now.Add(pollHeldFor)
 		}
 		s.capacity, _ = strconv.Atoi(c.request.Header.Get("X-ScaleSetMaxCapacity"))
+		s.polled = true
 	}
 	s.assignJobs()
 	onlyLateStarts := c.w.troubles.LateStarts && c.lateAfter == 0 && len(s.events) > 0 &&
 		!slices.ContainsFunc(s.events, func(e jobEvent) bool { return e.Type != "JobStarted" })
-	if s.message == nil && !onlyLateStarts && (len(s.events) > 0 || s.statistics() != s.told) {
+	if s.message == nil && !onlyLateStarts && (len(s.events) > 0 || s.statistics() != s.told && s.capacity > 0) {
 		n := min(len(s.events), eventsPerMessage)
 		s.message = &setMessage{ID: c.w.nextID(), Type: "RunnerScaleSetJobMessages"}
 		if body, _ := json.Marshal(s.events[:n]); n > 0 { // plain structs

@@ -18,7 +18,8 @@ type scope struct {
 	public      bool
 	runs        []*Run // oldest first
 	workflows   []*workflow
-	files       []*workflow // those that are no workflow
+	files       []*workflow   // those that are no workflow
+	commits     [][]*workflow // the files as each commit has them
 }
 
 // scope finds a scope, making it and its organization on first mention. The empty name is the default repository.

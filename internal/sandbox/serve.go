@@ -34,7 +34,7 @@ func (w *World) listen(route router) (url string, err error) {
 		return "", fmt.Errorf("cannot serve the sandbox on loopback: %w", err)
 	}
 	server := &http.Server{Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-		reply, err := w.serve(r, route)
+		reply, err := w.serve(r, route, false)
 		if err != nil {
 			panic(http.ErrAbortHandler) // net/http's way to drop a connection
 		}
@@ -95,16 +95,22 @@ func (w *World) GitHubEnv() []string {
 
 // Transport answers requests on the caller's goroutine, with no sockets, so it works under testing/synctest.
 // Whatever the host, a request signed for AWS goes to AWS and any other to GitHub.
-func (w *World) Transport() http.RoundTripper { return transport{w} }
+func (w *World) Transport() http.RoundTripper { return transport{w, false} }
 
-type transport struct{ w *World }
+// Onlooker is Transport for a test's own reading of the world. Its calls take no time, meet no fault and are not logged.
+func (w *World) Onlooker() http.RoundTripper { return transport{w, true} }
+
+type transport struct {
+	w          *World
+	isOnlooker bool
+}
 
 func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	route := t.w.routeGitHub
 	if strings.HasPrefix(r.Header.Get("Authorization"), "AWS4-") {
 		route = t.w.routeAWS
 	}
-	reply, err := t.w.serve(r, route)
+	reply, err := t.w.serve(r, route, t.isOnlooker)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +152,7 @@ type exchange struct {
 
 var errDropped = &net.OpError{Op: "read", Net: "tcp", Err: errors.New("connection reset by peer")}
 
-func (w *World) serve(r *http.Request, route router) (reply, error) {
+func (w *World) serve(r *http.Request, route router, isOnlooker bool) (reply, error) {
 	var body []byte
 	if r.Body != nil {
 		defer r.Body.Close()
@@ -157,6 +163,10 @@ func (w *World) serve(r *http.Request, route router) (reply, error) {
 	}
 	ctx := r.Context()
 	x := route(r, body)
+	if isOnlooker {
+		defer w.lock()()
+		return x.answer(), nil
+	}
 	if err := sleep(ctx, w.opts.Latency/2); err != nil {
 		return reply{}, err
 	}
@@ -166,6 +176,10 @@ func (w *World) serve(r *http.Request, route router) (reply, error) {
 	}
 
 	answer, fault := w.perform(x)
+	if fault.Hang {
+		<-ctx.Done()
+		return reply{}, ctx.Err()
+	}
 	w.boot(x.launched)
 	w.runHooks(afterCall, x.Call)
 
@@ -207,11 +221,11 @@ func (w *World) perform(x *exchange) (answer reply, fault Fault) {
 	if x.fault = w.strike(x.Call); x.fault != nil {
 		fault = x.fault.Fault
 	}
-	if !fault.Drop {
+	if !fault.Drop && !fault.Hang {
 		answer = x.answer()
 		answer.header.Set("Date", w.now.Format(http.TimeFormat))
 	}
-	x.Time, x.Status, x.Lost = w.now, answer.status, fault.Drop || fault.LoseReply
+	x.Time, x.Status, x.Lost = w.now, answer.status, fault.Drop || fault.Hang || fault.LoseReply
 	w.calls = append(w.calls, x.Call)
 	return answer, fault
 }

@@ -76,6 +76,7 @@ type World struct {
 	runs        map[int64]*Run
 	jobs        map[int64]*Job
 	tokens      map[string]credential
+	checks      []CheckRun
 	grants      Grants
 	quotas      map[string]*quota
 
@@ -85,11 +86,12 @@ type World struct {
 	queued    []*Job        // oldest first; some may have started
 	changed   chan struct{} // closed to wake the polls that are held; nil while there are none
 
-	regions   map[string]*region
-	instances []*Instance
-	instance  map[string]*Instance
-	refusals  []*refusal
-	buckets   map[string]*bucket
+	regions     map[string]*region
+	instances   []*Instance
+	instance    map[string]*Instance
+	refusals    []*refusal
+	buckets     map[string]*bucket
+	expiredKeys map[string]bool
 }
 
 // New makes a world. It starts nothing: see Listen and Transport.
@@ -121,6 +123,7 @@ func New(opts Options) *World {
 		regions:     map[string]*region{},
 		instance:    map[string]*Instance{},
 		buckets:     map[string]*bucket{},
+		expiredKeys: map[string]bool{},
 	}
 	if !opts.Start.IsZero() {
 		w.offset = time.Until(opts.Start)

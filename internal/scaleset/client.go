@@ -20,6 +20,8 @@ const (
 	apiVersion = "6.0-preview"
 	// renewBefore is how long before its expiry the admin token is replaced.
 	renewBefore = time.Minute
+	// signInPause is the time between sign-ins, once a few in a row have failed.
+	signInPause, signInsWithoutPause = time.Minute, 5
 )
 
 // Options configure a Client.
@@ -39,6 +41,10 @@ type Client struct {
 
 	turn  *semaphore.Weighted // guards admin, and lets a waiting caller give up
 	admin admin
+	// The callers share a failed sign-in, or a hundred pools would each try for themselves.
+	failure  error
+	failures int
+	retryAt  time.Time
 }
 
 // admin is the service's address, and the token for it.
@@ -62,6 +68,22 @@ func (c *Client) signIn(ctx context.Context, refused string) (admin, error) {
 	if c.admin.token != refused && time.Until(c.admin.expires) > renewBefore {
 		return c.admin, nil
 	}
+	if time.Now().Before(c.retryAt) {
+		return admin{}, c.failure
+	}
+	fresh, err := c.newAdmin(ctx)
+	switch {
+	case err == nil:
+		c.admin, c.failures = fresh, 0
+	case ctx.Err() == nil:
+		if c.failures++; c.failures >= signInsWithoutPause {
+			c.failure, c.retryAt = err, time.Now().Add(signInPause)
+		}
+	}
+	return fresh, err
+}
+
+func (c *Client) newAdmin(ctx context.Context) (admin, error) {
 	registration, err := c.opts.RegistrationToken(ctx)
 	if err != nil {
 		return admin{}, err
@@ -86,8 +108,7 @@ func (c *Client) signIn(ctx context.Context, refused string) (admin, error) {
 	if _, _, err := jwt.NewParser().ParseUnverified(reply.Token, &claims); err != nil || claims.ExpiresAt == nil {
 		return admin{}, errors.New("the scale set service gave a token without an expiry")
 	}
-	c.admin = admin{service, reply.Token, claims.ExpiresAt.Time}
-	return c.admin, nil
+	return admin{service, reply.Token, claims.ExpiresAt.Time}, nil
 }
 
 // parseAddress reads an address that is about to be sent a token.

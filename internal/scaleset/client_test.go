@@ -26,7 +26,9 @@ func TestEveryHostScopeAndCredentialCanListen(t *testing.T) {
 	}
 	credentials := map[string]runner.Options{
 		"a token": {Token: sandbox.Token},
-		"an App":  {AppID: 7, AppKey: pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})},
+		"an App": {AppID: 7, AppKey: func() ([]byte, error) {
+			return pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}), nil
+		}},
 	}
 	for host, prefix := range map[string]string{"github.com": "", "acme.ghe.com": "", "git.example.com": "/api/v3"} {
 		for _, scope := range []runner.Scope{runner.NewScope(host, "acme", "ml"), runner.NewScope(host, "acme", "")} {
@@ -71,7 +73,7 @@ func TestASetIsMadeOnceInItsGroupWithItsNameAsItsFirstLabel(t *testing.T) {
 func TestLabelsThatAServerDropsAreNoticed(t *testing.T) {
 	r := newRig(t, troubles{DropExtraLabels: true})
 	set, err := r.client.Ensure(t.Context(), "", "big", []string{"linux"})
-	if r.must(err); !slices.Equal(set.Lacks([]string{"Big", "linux"}), []string{"linux"}) {
+	if r.must(err); !slices.Equal(set.LabelNames(), []string{"big"}) {
 		t.Errorf("the set has %v", set.Labels)
 	}
 }

@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 const (
@@ -44,11 +45,9 @@ type Statistics struct {
 	Running   int `json:"totalRunningJobs"`
 }
 
-// Lacks returns those of the labels that the set does not have.
-func (s Set) Lacks(labels []string) []string {
-	return slices.DeleteFunc(slices.Clone(labels), func(name string) bool {
-		return slices.ContainsFunc(s.Labels, func(l Label) bool { return strings.EqualFold(l.Name, name) })
-	})
+// LabelNames returns the names of the set's labels.
+func (s Set) LabelNames() []string {
+	return lo.Map(s.Labels, func(l Label, _ int) string { return l.Name })
 }
 
 func setPath(id int64, rest string) string { return fmt.Sprintf("%s/%d%s", setsPath, id, rest) }
@@ -90,8 +89,8 @@ func (c *Client) Ensure(ctx context.Context, group, name string, moreLabels []st
 	if !errors.Is(err, ErrSetGone) {
 		return set, err
 	}
-	set.Name, set.Labels = name, []Label{{name, "System"}}
-	for _, label := range set.Lacks(moreLabels) {
+	set.Name = name
+	for _, label := range lo.UniqBy(append([]string{name}, moreLabels...), strings.ToLower) {
 		set.Labels = append(set.Labels, Label{label, "System"})
 	}
 	set.Setting.DisableUpdate = true // each machine installs the current runner, and an update would only delay its job
@@ -100,6 +99,21 @@ func (c *Client) Ensure(ctx context.Context, group, name string, moreLabels []st
 		return c.Find(ctx, group, name)
 	}
 	return set, failed(err, "create scale set %s", name)
+}
+
+// Move puts a set in another runner group.
+func (c *Client) Move(ctx context.Context, set Set, group string) error {
+	id, err := c.groupID(ctx, group)
+	if err == nil {
+		_, err = c.call(ctx, http.MethodPatch, setPath(set.ID, ""), nil, encode(map[string]int64{"runnerGroupId": id}))
+	}
+	return failed(err, "move scale set %s", set.Name)
+}
+
+// Rename frees a set's name. Its labels stay as they are.
+func (c *Client) Rename(ctx context.Context, set Set, name string) error {
+	_, err := c.call(ctx, http.MethodPatch, setPath(set.ID, ""), nil, encode(map[string]string{"name": name}))
+	return failed(err, "rename scale set %s", set.Name)
 }
 
 // Delete deletes a set.

@@ -3,7 +3,6 @@ package why
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -13,10 +12,8 @@ import (
 	"github.com/runnerctl/runnerctl/internal/evidence"
 	"github.com/runnerctl/runnerctl/internal/history"
 	"github.com/runnerctl/runnerctl/internal/report"
-	"github.com/runnerctl/runnerctl/internal/retry"
-	"github.com/runnerctl/runnerctl/internal/scaleset"
+	"github.com/runnerctl/runnerctl/internal/status"
 	"github.com/runnerctl/runnerctl/reconcile"
-	"github.com/runnerctl/runnerctl/runner"
 )
 
 const consoleTailLines = 15
@@ -44,11 +41,12 @@ type Explanation struct {
 	Accounts []Account // oldest first; none where nothing matched
 	// Jobs are those of the run in question that ran on machines which EC2 has forgotten.
 	Jobs    []JobAccount
-	Waiting []retry.WaitingJob // those of its jobs that are queued for a pool
+	Waiting []status.WaitingJob // the jobs of that run, or of that pool, that are queued
+	Pools   []status.PoolReport // the pool in question
 	report.Remarks
 }
 
-// Explain explains the machines that an instance id, a runner name, a label or a
+// Explain explains the machines that an instance id, a runner name, a label, a pool or a
 // run's URL or id stands for. Once EC2 has forgotten them the ledger answers,
 // and without one a run's URL still gives GitHub's half of the story. It changes nothing.
 func Explain(ctx context.Context, r *reconcile.Reconciler, text string) Explanation {
@@ -75,8 +73,9 @@ func Explain(ctx context.Context, r *reconcile.Reconciler, text string) Explanat
 		accounts = append(accounts, e.account(ctx, readings[i], verdict))
 	}
 	slices.SortStableFunc(accounts, func(a, b Account) int { return a.Machine.Created.Compare(b.Machine.Created) })
-	jobs, waiting := e.jobsOfForgottenMachines(ctx, q), e.waitingJobs(ctx, q)
-	return Explanation{At: e.Now(), Accounts: accounts, Jobs: jobs, Waiting: waiting, Remarks: *e.Remarks}
+	jobs := e.jobsOfForgottenMachines(ctx, q)
+	pools, waiting := e.poolsAndTheirJobs(ctx, q)
+	return Explanation{At: e.Now(), Accounts: accounts, Jobs: jobs, Waiting: waiting, Pools: pools, Remarks: *e.Remarks}
 }
 
 // explainer gathers what Explain shows beyond a verdict.
@@ -112,28 +111,4 @@ func (e explainer) account(ctx context.Context, r *evidence.Reading, v reconcile
 	a.Checks = checks
 	e.NoteError(err)
 	return a
-}
-
-// waitingJobs also asks GitHub about the labels of which EC2 lists no machine.
-func (e explainer) waitingJobs(ctx context.Context, q query) []retry.WaitingJob {
-	var waiting []retry.WaitingJob
-	for _, job := range q.jobs {
-		known := retry.WaitingForPools(e.Fleet, q.Run, job)
-		waiting = append(waiting, known...)
-		if len(known) > 0 || job.Status != runner.Queued || len(job.Labels) == 0 {
-			continue
-		}
-		for _, scope := range e.Scopes {
-			if !scope.Contains(q.Run.Repo) {
-				continue
-			}
-			switch set, err := e.GitHub.ScaleSets(scope).Find(ctx, "", job.Labels[0]); {
-			case err == nil:
-				waiting = append(waiting, retry.WaitingJob{Run: q.Run, Job: job, Pool: set.Name, Reason: "unknown", Detail: "the pool has no machine in these regions: " + retry.AskServe})
-			case !errors.Is(err, scaleset.ErrSetGone):
-				e.NoteError(err)
-			}
-		}
-	}
-	return waiting
 }

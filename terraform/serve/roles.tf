@@ -20,10 +20,11 @@ locals {
     name => replace(file("${path.module}/../setup/policies/${name}.json"), "arn:aws:", "arn:${local.partition}:")
   }
 
-  # Only `why` reads status checks, and only `reconcile --min-cpu` reads metrics.
+  # Only `why` reads status checks, and only `reconcile --min-cpu` reads metrics. serve never reads its own status.
   cleanup_statements = [
     for statement in jsondecode(local.policy.cleanup).Statement :
     merge(statement, { Action = setsubtract(statement.Action, ["ec2:DescribeInstanceStatus", "cloudwatch:GetMetricData"]) })
+    if statement.Sid != "ReadServesStatus"
   ]
 
   # serve holds, extends and drains nothing. The statements with Terraform in their names are for that engine alone.

@@ -35,3 +35,9 @@ resource "aws_secretsmanager_secret_policy" "this" {
     }]
   })
 }
+
+# Only whether there are any. It reads no value.
+data "aws_secretsmanager_secret_versions" "this" {
+  for_each  = local.secret_variables
+  secret_id = aws_secretsmanager_secret.this[each.key].arn
+}

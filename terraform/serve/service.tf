@@ -4,6 +4,7 @@ locals {
     RUNNERCTL_ORG            = var.org
     RUNNERCTL_APP_ID         = var.app_id
     RUNNERCTL_CONFIG         = var.config
+    RUNNERCTL_CONFIG_REPO    = var.config_repo
     RUNNERCTL_REGION         = length(var.regions) > 0 ? join(",", var.regions) : local.region
     RUNNERCTL_SCHEDULER_ROLE = data.aws_iam_role.scheduler.arn
     RUNNERCTL_LEDGER         = var.ledger
@@ -64,6 +65,10 @@ resource "aws_ecs_task_definition" "this" {
       error_message = "Set one of repo and org."
     }
     precondition {
+      condition     = (var.config == null) != (var.config_repo == null)
+      error_message = "Set one of config and config_repo."
+    }
+    precondition {
       condition     = var.budget == null || var.ledger != null
       error_message = "A budget is counted in the ledger. Set ledger = true in terraform/setup, and give its output ledger to this module."
     }
@@ -85,6 +90,15 @@ resource "aws_ecs_service" "this" {
   deployment_minimum_healthy_percent = 100
   deployment_maximum_percent         = 200
 
+  # A task that exits, as for a mistake in the pools file, fails the apply, and the old one serves on.
+  # No task can start before its secrets are stored, so the first apply does not wait.
+  wait_for_steady_state = alltrue([for stored in data.aws_secretsmanager_secret_versions.this : length(stored.versions) > 0])
+
+  deployment_circuit_breaker {
+    enable   = true
+    rollback = true
+  }
+
   network_configuration {
     subnets          = local.subnets
     security_groups  = [aws_security_group.this.id]
@@ -93,4 +107,11 @@ resource "aws_ecs_service" "this" {
 
   # So that serve never runs without its permissions, when it starts or while the module is destroyed.
   depends_on = [aws_iam_role_policy.task, aws_iam_role_policy.execution]
+
+  lifecycle {
+    postcondition {
+      condition     = self.task_definition == aws_ecs_task_definition.this.arn
+      error_message = "The new serve exited, so ECS went back to the old one. Its last lines say why: aws logs tail --region ${local.region} ${aws_cloudwatch_log_group.this.name}"
+    }
+  }
 }

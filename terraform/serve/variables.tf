@@ -9,17 +9,29 @@ variable "image" {
 }
 
 variable "config" {
-  description = "The text of the pools file. A change restarts serve. The task has no files, so a pool cannot name one."
+  description = "The text of the pools file. A change restarts serve. The task has no files, so a pool cannot name one. Give this or config_repo."
   type        = string
+  default     = null
 
   validation {
-    condition     = can(regex("pools[\"']?\\s*:", var.config))
+    condition     = var.config == null || can(regex("pools[\"']?\\s*:", var.config))
     error_message = "Give the pools file's text, not its path: file(\"runnerctl.yml\")."
   }
 
   validation {
     condition     = length(base64encode(jsonencode(var.config))) <= 64000 # length counts characters, and ECS counts bytes
     error_message = "ECS takes 64 KiB for a whole task definition, which leaves 48,000 bytes for the pools file. Have pre-runner scripts fetch their long parts."
+  }
+}
+
+variable "config_repo" {
+  description = "For --config-repo: the repository, as OWNER/NAME, whose default branch has .github/runnerctl.yml. A change there needs no restart."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.config_repo == null || can(regex("^[\\w-]+/[\\w.-]+$", var.config_repo))
+    error_message = "Name the repository as OWNER/NAME, with no host: \"acme/infra\"."
   }
 }
 

@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
+	"github.com/runnerctl/runnerctl/internal/status"
 	"github.com/runnerctl/runnerctl/reconcile"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -27,7 +29,8 @@ const (
 )
 
 // Pools runs serve's controller while jobs arrive at two pools, and writes its log with a few words on each step.
-func Pools(ctx context.Context, out io.Writer) error {
+// It then calls showStatus, while a job still waits.
+func Pools(ctx context.Context, out io.Writer, showStatus func(status.Question) error) error {
 	w := sandbox.New(sandbox.Options{Seed: 2, Boot: sandbox.BootAfter(BootTime)})
 	if err := w.Listen(); err != nil {
 		return fmt.Errorf("cannot serve the sandbox on loopback: %w", err)
@@ -35,25 +38,31 @@ func Pools(ctx context.Context, out io.Writer) error {
 	defer w.Close()
 	w.Refuse(sandbox.Refusal{Type: largeType})
 	lines := log.New(out, "", 0) // it keeps the controller's lines and ours apart
-	served, err := newController(w, slog.New(slog.NewTextHandler(lineWriter{lines}, &slog.HandlerOptions{ReplaceAttr: shorten})))
+	clients, err := connect.Loopback(w)
 	if err != nil {
 		return err
 	}
+	served := newController(clients, slog.New(slog.NewTextHandler(lineWriter{lines}, &slog.HandlerOptions{ReplaceAttr: shorten})))
 
 	ctx, stop := context.WithTimeout(ctx, poolsTimeout)
 	lines.Print("# Pool gpu keeps one machine warm, and pool big none.")
 	exited := make(chan error)
 	go func() { exited <- served.Run(ctx) }()
 	err = sendJobs(ctx, w, served, lines)
+	if err == nil {
+		lines.SetOutput(io.Discard)
+		question := status.Question{GitHub: clients.GitHub, Cloud: clients.Cloud, Scope: connect.Repo, Regions: []string{connect.Region}}
+		w.AddRun(sandbox.RunSpec{}).AddJob(sandbox.JobSpec{Name: "lint", Labels: []string{"self-hosted", "gpu"}})
+		for err == nil && !slices.ContainsFunc(status.Read(ctx, question).Waiting, func(job status.WaitingJob) bool { return job.Reason == status.NoCapacity }) {
+			err = pace.Pause(ctx, 200*time.Millisecond)
+		}
+		err = cmp.Or(err, showStatus(question))
+	}
 	stop()
 	return errors.Join(err, <-exited)
 }
 
-func newController(w *sandbox.World, logger *slog.Logger) (*controller.Controller, error) {
-	clients, err := connect.Loopback(w)
-	if err != nil {
-		return nil, err
-	}
+func newController(clients connect.Clients, logger *slog.Logger) *controller.Controller {
 	regions := []string{connect.Region}
 	pool := func(name, instanceType string, limits controller.Limits) controller.Pool {
 		spec := cloud.Spec{Scope: connect.Repo, Regions: regions, Label: name, Engine: cloud.EC2, InstanceTypes: []string{instanceType}}
@@ -67,7 +76,7 @@ func newController(w *sandbox.World, logger *slog.Logger) (*controller.Controlle
 			Interval: poolsTimeout,
 		}),
 		Passed: func(reconcile.Report, time.Duration) {},
-	}), nil
+	})
 }
 
 func sendJobs(ctx context.Context, w *sandbox.World, served *controller.Controller, lines *log.Logger) error {
@@ -97,7 +106,7 @@ func sendJobs(ctx context.Context, w *sandbox.World, served *controller.Controll
 		{"Two jobs have runs-on: gpu. One takes the warm machine, and the other waits for a boot.",
 			func() { queue("test", "gpu")(); queue("eval", "gpu")() }, gpuHas(2, controller.Working)},
 		{"A job has runs-on: big, but EC2 has no " + largeType + ". It stays queued, and serve keeps trying.",
-			queue("train", "big"), func() bool { return served.Status()[1].Waiting[controller.NoCapacity] == 1 }},
+			queue("train", "big"), func() bool { return served.Status()[1].Waiting[status.NoCapacity] == 1 }},
 		{"The first job finishes. Its machine ends, and a new one is kept warm.",
 			func() { jobs[0].Finish(sandbox.Success) }, gpuHas(1, controller.Idle)},
 	} {

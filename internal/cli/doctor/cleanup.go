@@ -28,7 +28,7 @@ const (
 func (o Options) cleanup(ctx context.Context, workflows []runner.Workflow) []Check {
 	workflows = slices.DeleteFunc(workflows, func(w runner.Workflow) bool { return path.Dir(w.Path) != ".github/workflows" })
 	texts, errs := make([]string, len(workflows)), make([]error, len(workflows))
-	pace.Each(len(workflows), func(i int) { texts[i], errs[i] = o.GitHub.WorkflowText(ctx, o.Repo, workflows[i]) })
+	pace.Each(len(workflows), func(i int) { texts[i], errs[i] = o.GitHub.FileText(ctx, o.Repo, workflows[i].Path, "") })
 
 	var (
 		checks []Check

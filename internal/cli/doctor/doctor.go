@@ -29,10 +29,11 @@ type Check struct {
 	Name   string `json:"name"`
 	Status Status `json:"status"`
 	Detail string `json:"detail"`
+	Pool   string `json:"pool,omitempty"` // set where it is not true of every pool in a file
 }
 
 func (s Status) of(name, format string, args ...any) Check {
-	return Check{name, s, fmt.Sprintf(format, args...)}
+	return Check{Name: name, Status: s, Detail: fmt.Sprintf(format, args...)}
 }
 
 // Options are a launch's, as far as they could be put together.

@@ -17,9 +17,6 @@ import (
 	"github.com/runnerctl/runnerctl/reconcile"
 )
 
-// longestPass is more than a pass takes with all its waits and pacing.
-const longestPass = 15 * time.Minute
-
 // Recorder keeps the figures of the passes so far.
 type Recorder struct {
 	registry *prometheus.Registry
@@ -34,8 +31,7 @@ type Recorder struct {
 	clean    prometheus.Gauge
 
 	// For serve.
-	waits   *prometheus.HistogramVec
-	standby func() bool // it makes no passes while another copy does
+	waits *prometheus.HistogramVec
 
 	mu       sync.Mutex // also keeps a scrape from seeing half of a pass's figures
 	lastPass time.Time
@@ -100,18 +96,15 @@ func (m *Recorder) Record(r reconcile.Report, hourly *float64, took time.Duratio
 }
 
 // Handler serves /metrics and /healthz. Health means that passes keep coming,
-// not that they succeed: a restart would not mend an outage at GitHub.
+// not that they succeed: a restart would not mend an outage, a revoked token or a wrong setting.
 func (m *Recorder) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.GathererFunc(m.gather), promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		m.mu.Lock()
-		if m.standby != nil && m.standby() {
-			m.lastPass = time.Now()
-		}
 		silence := time.Since(m.lastPass)
 		m.mu.Unlock()
-		if silence > m.interval+longestPass {
+		if silence > m.interval+reconcile.LongestPass+3*time.Minute {
 			http.Error(w, fmt.Sprintf("no pass has ended for %s", silence.Round(time.Second)), http.StatusServiceUnavailable)
 			return
 		}

@@ -27,17 +27,20 @@ type event struct {
 	cost cloud.Cost
 }
 
-// news is what one pass has to tell.
+// news is what one pass has to tell, or else a headline with its details.
 type news struct {
 	at                  time.Time
 	ended, lost, budget []event
 	problems            []error
+
+	headline string
+	details  []event
 }
 
 func newsOf(r reconcile.Report, spent ledger.Spending) news {
 	n := news{at: r.At, problems: r.Problems}
 	for _, v := range r.Machines {
-		if v.Action != reconcile.End || v.Err != nil {
+		if !v.EndedALeak() {
 			continue
 		}
 		m, why := v.Machine, fmt.Sprintf("%s: %s", v.Reason, v.Detail)
@@ -80,6 +83,10 @@ func (n news) text(subject, logURL string) string {
 		if more := len(events) - linesShown; more > 0 {
 			lines = append(lines, fmt.Sprintf("• and %d more", more))
 		}
+	}
+	if n.headline != "" {
+		lines = append(lines, n.headline)
+		list(n.details)
 	}
 	if len(n.ended) > 0 {
 		lines = append(lines, "Ended "+report.Count(len(n.ended), "leaked machine")+spending(n.ended)+".")

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/reconcile"
 )
@@ -52,13 +54,23 @@ func New(opts Options) *Notifier { return &Notifier{opts: opts, announced: map[s
 
 // Pass announces what is new in a pass's report and in the month's spending, which may be zero. It returns at once.
 func (n *Notifier) Pass(r reconcile.Report, spent ledger.Spending) {
-	if n == nil || r.DryRun {
-		return
+	if n != nil && !r.DryRun {
+		n.add(newsOf(r, spent))
 	}
+}
+
+// Tell announces a headline and the first few of its details. It returns at once.
+func (n *Notifier) Tell(headline string, details []string) {
+	if n != nil {
+		n.add(news{headline: headline, details: lo.Map(details, func(line string, _ int) event { return event{line: plain(line)} })})
+	}
+}
+
+func (n *Notifier) add(found news) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if len(n.waiting) < maxWaiting {
-		n.waiting = append(n.waiting, newsOf(r, spent))
+		n.waiting = append(n.waiting, found)
 	}
 	if n.idle == nil {
 		n.idle = make(chan struct{})
@@ -108,6 +120,9 @@ func (n *Notifier) work() {
 
 // unannounced claims the events before they are posted, so that a crash can lose a message but never repeat one.
 func (n *Notifier) unannounced(all news, behind bool) (fresh news) {
+	if all.headline != "" {
+		return all
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), ledgerTimeout)
 	defer cancel()
 	maps.DeleteFunc(n.announced, func(_ string, at time.Time) bool { return all.at.Sub(at) > memoryLife })

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -23,16 +22,11 @@ const (
 func post(client *http.Client, url, text string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), postTimeout)
 	defer cancel()
-	body, err := json.Marshal(struct {
-		Text string `json:"text"`
-	}{text})
-	if err != nil {
-		return err
-	}
+	url, body := payload(url, text)
 	once := *cmp.Or(client, http.DefaultClient)
 	// A redirect would turn the post into a GET, which succeeds and delivers nothing.
 	once.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	_, err = backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, postOnce(ctx, &once, url, body) }, backoff.WithMaxTries(postTries))
+	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, postOnce(ctx, &once, url, body) }, backoff.WithMaxTries(postTries))
 	if err != nil && ctx.Err() != nil {
 		return errors.New("the webhook did not answer in time, so its message may be lost")
 	}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -36,6 +37,13 @@ func ScreenOf(w io.Writer) Screen {
 		return Screen{}
 	}
 	return Screen{Width: width, Color: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+}
+
+// ForReading limits the screen to 100 columns, in a pipe too. It is for output that programs have JSON for.
+func (s Screen) ForReading() Screen {
+	const readingWidth = 100
+	s.Width = min(cmp.Or(s.Width, readingWidth), readingWidth)
+	return s
 }
 
 // Wrap returns text as safe lines that fit the screen, each after indent.

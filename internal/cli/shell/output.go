@@ -73,4 +73,5 @@ func (o *commandOutput) finish() (int, error) {
 	return 0, errCutShort
 }
 
-var errCutShort = errors.New("the session ended before the command did; if the machine has ended, `runnerctl why` tells how")
+var errCutShort = errors.New("the session ended before the command did. Session Manager ends a session that is idle for 20 minutes, " +
+	"unless its preferences allow more: have the command print something, or run it under nohup. If the machine has ended, `runnerctl why` tells how")

@@ -23,8 +23,8 @@ const (
 	pluginName = "session-manager-plugin"
 	pluginPage = "https://docs.aws.amazon.com/systems-manager/latest/userguide/session-manager-working-with-install-plugin.html"
 
-	// Earlier plugins take the session's token only as an argument, which every user of the computer can read.
-	oldestPlugin    = "1.2.536.0"
+	// AWS has announced that earlier plugins will stop working.
+	oldestPlugin    = "1.2.764.0"
 	sessionVariable = "AWS_SSM_START_SESSION_RESPONSE"
 
 	versionTimeout = 30 * time.Second
@@ -47,7 +47,7 @@ func FindPlugin(ctx context.Context) (Plugin, error) {
 	}
 	p := Plugin{path, strings.TrimSpace(string(out))}
 	if v, err := version.NewVersion(p.Version); err == nil && v.LessThan(version.Must(version.NewVersion(oldestPlugin))) {
-		return Plugin{}, fmt.Errorf("%s is version %s, which needs the session's token on its command line: install %s or later from %s",
+		return Plugin{}, fmt.Errorf("%s is version %s, which AWS is retiring: install %s or later from %s",
 			path, p.Version, oldestPlugin, pluginPage)
 	}
 	return p, nil

@@ -19,7 +19,7 @@ const longestPresign = 7 * 24 * time.Hour
 
 // Presign returns an address from which anyone can read an object that has been written, from now and for so long.
 func (s *S3) Presign(ctx context.Context, key string, now time.Time, lasts time.Duration) (url string, err error) {
-	client := s.client.Load()
+	client := s.client
 	if err := outlast(ctx, client.Options().Credentials, now, lasts); err != nil {
 		return "", err
 	}

@@ -16,10 +16,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/logging"
 
+	"github.com/runnerctl/runnerctl/internal/awsconfig"
 	"github.com/runnerctl/runnerctl/internal/awserr"
 )
 
@@ -33,39 +33,33 @@ const (
 
 // S3 is a Store under a prefix of a bucket. It needs s3:PutObject, s3:GetObject and s3:ListBucket.
 type S3 struct {
-	client         atomic.Pointer[s3.Client]
-	config         *aws.Config // nil for the default chain
+	client         *s3.Client
 	bucket, prefix string
 	region         atomic.Pointer[string] // the bucket's, once S3 has named it
 }
 
 // NewS3 makes no call. A nil cfg stands for the SDK's default chain of variables, files and roles.
 func NewS3(ctx context.Context, cfg *aws.Config, bucket, prefix string) (*S3, error) {
-	s := &S3{config: cfg, bucket: bucket}
+	s := &S3{bucket: bucket}
 	if prefix != "" {
 		s.prefix = prefix + "/"
 	}
-	return s, s.connect(ctx)
-}
-
-func (s *S3) connect(ctx context.Context) error {
-	cfg := s.config
 	if cfg == nil {
 		client := awshttp.NewBuildableClient().WithTimeout(requestTimeout).
 			WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = Width })
-		loaded, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(client))
+		loaded, err := awsconfig.Load(ctx, client)
 		if err != nil {
-			return fmt.Errorf("cannot load the AWS configuration: %w. Check AWS_PROFILE and ~/.aws/config", err)
+			return nil, err
 		}
 		cfg = &loaded
 	}
-	s.region.CompareAndSwap(nil, new(cmp.Or(cfg.Region, "us-east-1")))
-	s.client.Store(s3.NewFromConfig(*cfg, func(o *s3.Options) {
+	s.region.Store(new(cmp.Or(cfg.Region, "us-east-1")))
+	s.client = s3.NewFromConfig(*cfg, func(o *s3.Options) {
 		o.UsePathStyle = o.BaseEndpoint != nil // another server seldom has a host name for each bucket
 		o.Logger = logging.Nop{}
 		o.Retryer = retry.AddWithErrorCodes(retry.AddWithMaxBackoffDelay(o.Retryer, maxBackoff), "ConditionalRequestConflict")
-	}))
-	return nil
+	})
+	return s, nil
 }
 
 func (s *S3) String() string { return strings.TrimSuffix("s3://"+s.bucket+"/"+s.prefix, "/") }
@@ -73,7 +67,7 @@ func (s *S3) String() string { return strings.TrimSuffix("s3://"+s.bucket+"/"+s.
 // Create implements Store. If a reply is lost, the SDK's second try finds the first one's object and gives ErrExists.
 func (s *S3) Create(ctx context.Context, key string, data []byte) error {
 	_, err := inRegion(s, func(region func(*s3.Options)) (*s3.PutObjectOutput, error) {
-		return s.client.Load().PutObject(ctx, &s3.PutObjectInput{
+		return s.client.PutObject(ctx, &s3.PutObjectInput{
 			Bucket: &s.bucket, Key: new(s.prefix + key), Body: bytes.NewReader(data),
 			ContentType: new(cmp.Or(mime.TypeByExtension(path.Ext(key)), "application/octet-stream")), IfNoneMatch: new("*"),
 		}, region)
@@ -87,7 +81,7 @@ func (s *S3) Create(ctx context.Context, key string, data []byte) error {
 // Read implements Store.
 func (s *S3) Read(ctx context.Context, key string) ([]byte, error) {
 	out, err := inRegion(s, func(region func(*s3.Options)) (*s3.GetObjectOutput, error) {
-		return s.client.Load().GetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucket, Key: new(s.prefix + key)}, region)
+		return s.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucket, Key: new(s.prefix + key)}, region)
 	})
 	if awserr.Code(err) == "NoSuchKey" {
 		return nil, ErrNotFound
@@ -110,12 +104,8 @@ func (s *S3) List(ctx context.Context, folder, after, before string) (keys []str
 	}
 	for {
 		page, err := inRegion(s, func(region func(*s3.Options)) (*s3.ListObjectsV2Output, error) {
-			return s.client.Load().ListObjectsV2(ctx, in, region)
+			return s.client.ListObjectsV2(ctx, in, region)
 		})
-		// The SDK reads a credentials file once, and somebody may renew it. Every reading of a ledger begins with a list.
-		if awserr.NeedsCredentials(err) {
-			_ = s.connect(ctx) // on a failure the old client stays
-		}
 		if err != nil {
 			return nil, s.explain("list", "s3:ListBucket", err)
 		}

@@ -3,7 +3,7 @@ jobs:
   work:
     runs-on: ubuntu-latest
     steps:
-      - uses: aws-actions/configure-aws-credentials@v5
+      - uses: aws-actions/configure-aws-credentials@v6
         with:
           role-to-assume: ${{ vars.RUNNERCTL_ROLE }}
           aws-region: us-east-1

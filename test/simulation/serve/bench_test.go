@@ -2,11 +2,14 @@ package serve
 
 import (
 	"fmt"
+	"net/http"
 	"runtime"
 	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 )
@@ -104,10 +107,100 @@ func BenchmarkAnIdleHour(b *testing.B) {
 	for _, warm := range []int{0, 1} {
 		b.Run(fmt.Sprint("warm=", warm), func(b *testing.B) {
 			var calls int
-			inSimulatedTime(b, func(w *world) { calls = w.quotaOfAnIdleHour() }, manyPools(10, gpu(3, warm))...)
+			var writes int
+			inSimulatedTime(b, func(w *world) {
+				calls = w.quotaOfAnIdleHour()
+				writes = w.Calls().Count(sandbox.Match{Op: "PutParameter"})
+			}, manyPools(100, gpu(3, warm))...)
 			b.ReportMetric(float64(calls), "github-calls")
+			b.ReportMetric(float64(writes), "ssm-writes")
 		})
 	}
+}
+
+// callsWhileAMatrixEnds ends 100 of a run's 256 jobs within a minute. It returns the calls to GitHub's API, and the slowest termination.
+func (w *world) callsWhileAMatrixEnds(result sandbox.Conclusion) (calls int, slowest time.Duration) {
+	w.truths.every = time.Hour
+	w.serve()
+	run := w.AddRun(sandbox.RunSpec{})
+	jobs := lo.Times(256, func(i int) *job { return w.queueIn(run, fmt.Sprint("cell ", i), time.Hour, "gpu") })
+	w.waitFor("all have started", 10*time.Minute, func() bool { return lo.EveryBy(jobs, func(j *job) bool { return !j.started.IsZero() }) })
+	w.ResetCalls()
+	for _, j := range jobs[:100] {
+		j.Finish(result)
+		time.Sleep(600 * time.Millisecond)
+	}
+	calls = w.Calls().Count(sandbox.Match{Service: sandbox.GitHub})
+	time.Sleep(time.Minute)
+	for _, j := range jobs[:100] {
+		m, _ := lo.Find(w.machines, func(m *machine) bool { return m.Runner() == j.Runner() })
+		slowest = max(slowest, m.Ending().At.Sub(j.Ended()))
+	}
+	return calls, slowest
+}
+
+func TestTheEndOfAMatrixTakesFewCalls(t *testing.T) {
+	t.Parallel()
+	playIn(t, benchOptions, func(w *world) {
+		w.watch = time.Minute
+		if calls, _ := w.callsWhileAMatrixEnds(sandbox.Success); calls >= 300 {
+			t.Errorf("it took %d calls", calls)
+		}
+	}, gpu(256, 0))
+}
+
+func BenchmarkTheEndOfAMatrix(b *testing.B) {
+	for _, result := range []sandbox.Conclusion{sandbox.Success, sandbox.Cancelled} {
+		b.Run(string(result), func(b *testing.B) {
+			inSimulatedTime(b, func(w *world) {
+				calls, slowest := w.callsWhileAMatrixEnds(result)
+				b.ReportMetric(float64(calls), "github-calls")
+				b.ReportMetric(slowest.Seconds(), "s-to-terminate")
+			}, gpu(256, 0))
+		})
+	}
+}
+
+func BenchmarkASilentRegion(b *testing.B) {
+	inSimulatedTime(b, func(w *world) {
+		w.serve()
+		w.wait(time.Minute)
+		w.Inject(sandbox.Match{Region: "us-east-1"}, sandbox.Fault{Hang: true})
+		queued := w.queue("gpu", 1, time.Hour)[0].queued
+		b.ReportMetric(w.accepted(1, sandbox.Match{Op: "RunInstances", Region: "us-east-2"}).Sub(queued).Seconds(), "s-to-launch")
+	}, gpu(3, 0).with(inRegions("us-east-1", "us-east-2")))
+}
+
+// callsOfALockedOutHour counts all calls to GitHub's API, once serve has begun to be refused.
+func (w *world) callsOfALockedOutHour(lockOut func()) int {
+	w.serve()
+	w.wait(time.Minute)
+	lockOut()
+	w.wait(20 * time.Minute)
+	w.ResetCalls()
+	w.wait(time.Hour)
+	return len(lo.Reject(w.Calls().Where(sandbox.Match{Service: sandbox.GitHub}), func(c sandbox.Call, _ int) bool { return c.Status == http.StatusNotModified }))
+}
+
+func TestPoolsThatCannotSignInTryTogether(t *testing.T) {
+	for name, lockOut := range map[string]func(*world){
+		"a revoked token":   func(w *world) { w.RevokeToken(sandbox.Token) },
+		"a lost permission": func(w *world) { w.Grant(sandbox.Administration, sandbox.NoAccess) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(w *world) {
+				if calls := w.callsOfALockedOutHour(func() { lockOut(w) }); calls == 0 || calls >= 500 {
+					t.Errorf("it took %d calls", calls)
+				}
+			}, manyPools(6, gpu(3, 0))...)
+		})
+	}
+}
+
+func BenchmarkALockedOutHour(b *testing.B) {
+	inSimulatedTime(b, func(w *world) {
+		b.ReportMetric(float64(w.callsOfALockedOutHour(func() { w.RevokeToken(sandbox.Token) })), "github-calls")
+	}, manyPools(100, gpu(3, 0))...)
 }
 
 func liveMB() float64 {

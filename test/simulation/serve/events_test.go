@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 )
 
@@ -21,6 +23,47 @@ var events = map[string]func(*history) bool{
 		}
 	}),
 
+	"a runner takes a second job after a cancel": onOneOf(func(h *history) []*job {
+		return lo.Filter(h.jobs, func(j *job, _ int) bool {
+			return j.Status() == sandbox.InProgress && j.Runner().State().Working && h.Now().Sub(j.started) < time.Minute
+		})
+	}, func(h *history, j *job) {
+		h.queuedJobs = append(h.queuedJobs, h.queue(j.label, 1, 20*time.Minute)...)
+		time.Sleep(time.Second)
+		r := j.Runner()
+		if r.State().Job == j.Job {
+			r.TakeSecondJob()
+			r.SetStatus(oneOf(h.Rand, sandbox.Online, sandbox.Offline))
+		}
+	}),
+	"a job is never announced": func(h *history) bool {
+		h.queuedJobs = append(h.queuedJobs, h.queueStranded(oneOf(h.Rand, h.pools...).name))
+		return true
+	},
+
+	"the file changes": (*history).editFile,
+	"the AWS key expires": func(h *history) bool {
+		h.ExpireKey(h.accessKey())
+		h.promises.outage = true
+		return true
+	},
+	"the AWS key is renewed": func(h *history) bool {
+		h.renewKey()
+		return true
+	},
+	"a region fails or hangs": func(h *history) bool {
+		region, fault := oneOf(h.Rand, "us-east-1", "us-east-2"), oneOf(h.Rand, sandbox.Fault{Status: 503}, sandbox.Fault{Hang: true})
+		h.tell("  %s: %+v", region, fault)
+		h.Inject(sandbox.Match{Region: region}, fault)
+		h.promises.outage = true
+		return true
+	},
+
+	"a copy gets SIGTERM inside a call": onCopy(func(h *history, p *process) {
+		p.callsToSIGTERM.Store(1 + h.Int64N(12))
+		h.arrive()
+		h.serve()
+	}),
 	"a copy starts": func(h *history) bool { return len(h.running()) < 2 && h.serve() != nil },
 	"a copy is killed within a few calls": onCopy(func(h *history, p *process) {
 		p.callsToLive.Store(1 + h.Int64N(30))
@@ -61,7 +104,7 @@ var events = map[string]func(*history) bool{
 		rarely := func() bool { return h.IntN(16) == 0 }
 		troubles := sandbox.ScaleSetTroubles{
 			ExtraAssigned: oneOf(h.Rand, 0, 0, 1, 30), ZeroAssigned: sometimes(), LoseMessages: sometimes(), RepeatMessages: sometimes(),
-			LateStarts: sometimes(), EmptyPolls: rarely(), NoQueue: rarely(),
+			LateStarts: sometimes(), LateCompletions: sometimes(), NoRefresh: rarely(), EmptyPolls: rarely(), NoQueue: rarely(),
 			DropIdleRunners: oneOf(h.Rand, 0, 0, 0, time.Minute), Acquiring: sometimes(),
 		}
 		h.tell("  %+v", troubles)
@@ -96,6 +139,32 @@ func (h *history) arrive() bool {
 	}
 	h.tell("  %d for %s, of %v", count, label, takes)
 	h.queuedJobs = append(h.queuedJobs, h.queue(label, count, takes)...)
+	return true
+}
+
+// editFile changes one thing in the file as it first was.
+func (h *history) editFile() bool {
+	pools := slices.Clone(h.firstFile)
+	p, change := &pools[h.IntN(len(pools))], oneOf(h.Rand, "type", "labels", "regions", "limit", "pause", "removal", "mistake")
+	h.tell("  %s of %s", change, p.name)
+	switch change {
+	case "type":
+		*p = p.with(ofType("g5.xlarge"))
+	case "labels":
+		*p = p.with(labelled("self-hosted"))
+	case "regions":
+		*p = p.with(inRegions("us-east-2"))
+	case "limit":
+		p.MaxMachines = max(p.Warm, 1)
+	case "pause":
+		p.MaxMachines = 0
+	case "removal":
+		pools = pools[:1]
+	case "mistake":
+		*p = p.with(ofType("g5.xlarg"))
+	}
+	h.edit(pools...)
+	h.promises.badFile = change == "mistake"
 	return true
 }
 

@@ -31,6 +31,7 @@ type history struct {
 	*world
 	*rand.Rand
 	queuedJobs []*job
+	firstFile  []pool
 }
 
 func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
@@ -45,7 +46,7 @@ func TestNoHistoryBreaksAnInvariant(t *testing.T) {
 	for number := first; number <= last; number++ {
 		r := rand.New(rand.NewPCG(uint64(number), 0))
 		pools := []pool{
-			gpu(oneOf(r, 1, 2, 4), oneOf(r, 0, 0, 1)),
+			gpu(oneOf(r, 1, 2, 4), oneOf(r, 0, 0, 1)).with(inRegions([]string{"us-east-1", "us-east-2"}[:oneOf(r, 1, 2)]...)),
 			{"big", controller.Limits{MaxMachines: 3, Warm: oneOf(r, 0, 2)}, func(o *cloud.Spec) { o.Guest.HoldOnFailure = 20 * time.Minute }},
 		}[:oneOf(r, 1, 1, 2)]
 		opts := sandbox.Options{
@@ -53,7 +54,7 @@ func TestNoHistoryBreaksAnInvariant(t *testing.T) {
 			VisibleAfter: oneOf(r, 0, 0, 20*time.Second), OfflineAfter: oneOf(r, 0, 90*time.Second),
 		}
 		t.Run(fmt.Sprint(number), func(t *testing.T) {
-			playIn(t, opts, func(w *world) { (&history{world: w, Rand: r}).play(happened) }, pools...)
+			playIn(t, opts, func(w *world) { (&history{world: w, Rand: r, firstFile: pools}).play(happened) }, pools...)
 		})
 	}
 	t.Logf("how often each event happened: %v", happened)
@@ -80,7 +81,11 @@ func (h *history) play(happened map[string]int) {
 	h.calm()
 	for _, p := range h.copies {
 		p.callsToLive.Store(0)
+		p.callsToSIGTERM.Store(0)
 	}
+	h.edit(h.firstFile...)
+	h.promises.badFile = false
+	h.wait(30 * time.Second) // a copy may be about to exit for a mistake
 	if len(h.running()) == 0 {
 		h.serve()
 	}
@@ -95,6 +100,7 @@ func (h *history) play(happened map[string]int) {
 
 func (h *history) calm() bool {
 	h.ClearFaults()
+	h.renewKey()
 	h.SetScaleSetTroubles(sandbox.ScaleSetTroubles{})
 	h.setBoot(sandbox.Boot{After: bootTime})
 	h.promises.outage = false

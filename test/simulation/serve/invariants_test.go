@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// takeover is the sandbox's four minutes for a dead session to lapse, and one for its successor to act.
+	// takeover is up to two minutes for a dead session to lapse, and the rest for its successor to act.
 	takeover = 5 * time.Minute
 	// scheduleLag is how long after its deadline a machine's schedule ends it.
 	scheduleLag = 10 * time.Minute
@@ -23,7 +23,12 @@ const (
 type promises struct {
 	overSince map[string]time.Time // by pool
 	// outage excuses a pool that is over its limit, since nothing may be ended while GitHub or EC2 cannot be asked.
-	outage bool
+	outage   bool
+	editedAt time.Time // when the pools file last changed
+	// badFile is set while the file has a mistake, and so is not what the copies go by.
+	badFile bool
+	// gitHubErrs is set once the scale set service has been told to go wrong.
+	gitHubErrs bool
 }
 
 func newPromises() promises { return promises{overSince: map[string]time.Time{}} }
@@ -77,7 +82,7 @@ func (w *world) checkLimits(now time.Time) {
 		live := w.live(p.name)
 		// No job is ended to make room, and a hung machine's job looks like any other until GitHub gives it up.
 		spare := slices.ContainsFunc(live, func(m *machine) bool { return m.Runner().State().Job == nil })
-		if len(live) <= p.MaxMachines || !spare || w.promises.outage || len(w.running()) == 0 {
+		if len(live) <= p.MaxMachines || !spare || w.promises.outage || w.promises.badFile || len(w.running()) == 0 {
 			w.promises.overSince[p.name] = now
 		} else if over := now.Sub(w.promises.overSince[p.name]); over > takeover {
 			w.broken("[a pool keeps to max-machines] %s has had %d for %v", p.name, len(live), over)

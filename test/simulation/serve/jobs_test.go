@@ -11,6 +11,7 @@ import (
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/controller"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/status"
 )
 
 func TestAJobGetsAMachineThatEndsWithIt(t *testing.T) {
@@ -49,7 +50,7 @@ func TestJobsBeyondTheLimitWaitTheirTurn(t *testing.T) {
 		w.wait(5 * time.Minute)
 		expect(w, "machines", len(w.live("gpu")), 3)
 		expect(w, "working", p.status("gpu").Machines[controller.Working], 3)
-		expect(w, "jobs that wait for room", p.status("gpu").Waiting[controller.MaxMachines], 4)
+		expect(w, "jobs that wait for room", p.status("gpu").Waiting[status.MaxMachines], 4)
 		expect(w, "dollars an hour", *p.status("gpu").Hourly, 3*sandbox.Price("g4dn.xlarge"))
 		w.waitForJobs(31 * time.Minute)
 		expect(w, "machines in all", len(w.Instances()), 7)
@@ -90,7 +91,7 @@ func TestACancelledJobsMachineTakesTheNextOrIdlesOut(t *testing.T) {
 
 func TestARefusedJobWaitsWithItsReasonAndHoldsUpNoOtherPool(t *testing.T) {
 	cpu := pool{"cpu", controller.Limits{MaxMachines: 2}, func(o *cloud.Spec) { o.InstanceTypes = []string{"g5.xlarge"} }}
-	for code, reason := range map[string]controller.Reason{"InsufficientInstanceCapacity": controller.NoCapacity, "VcpuLimitExceeded": controller.Quota} {
+	for code, reason := range map[string]status.Reason{"InsufficientInstanceCapacity": status.NoCapacity, "VcpuLimitExceeded": status.Quota} {
 		t.Run(code, func(t *testing.T) {
 			play(t, func(w *world) {
 				p := w.serve()
@@ -101,7 +102,7 @@ func TestARefusedJobWaitsWithItsReasonAndHoldsUpNoOtherPool(t *testing.T) {
 				w.wait(time.Hour)
 				expect(w, "the other pool's wait", other.waited(), bootTime)
 				waiting := p.status("gpu").Waiting // GitHub does not tell of the jobs that it keeps back
-				expect(w, "jobs wait for that reason alone", waiting[reason] > 0 && waiting[controller.Booting] == 0, true)
+				expect(w, "jobs wait for that reason alone", waiting[reason] > 0 && waiting[status.Booting] == 0, true)
 				expect(w, "lines that give it", len(w.lines("reason="+string(reason))), 1)
 				if left := len(w.Runners()); left > 1 {
 					t.Errorf("%d runners are left registered", left)
@@ -148,7 +149,7 @@ func TestASpentBudgetLaunchesNothingAndEndsNoJob(t *testing.T) {
 		w.queue("gpu", 1, time.Minute)
 		w.wait(time.Hour)
 		expect(w, "the job that was running", long.Conclusion(), sandbox.Success)
-		expect(w, "jobs that wait for the budget", p.status("gpu").Waiting[controller.Budget], 1)
+		expect(w, "jobs that wait for the budget", p.status("gpu").Waiting[status.Budget], 1)
 		expect(w, "machines", len(w.Instances()), 2)
 		spent.Store(false)
 		w.settle()

@@ -1,28 +1,39 @@
 package serve
 
 import (
+	"bytes"
 	"context"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/credentials"
 
-	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/controller"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/status"
 	"github.com/runnerctl/runnerctl/reconcile"
 	"github.com/runnerctl/runnerctl/runner"
 )
 
 const schedulerRole = "arn:aws:iam::" + sandbox.Account + ":role/runnerctl-scheduler"
+
+var appKey = sync.OnceValues(func() ([]byte, error) {
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	return pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}), err
+})
 
 var errKilled = errors.New("the process is dead")
 
@@ -36,9 +47,11 @@ type process struct {
 	exited chan struct{}
 	err    error // once it has exited
 
-	dead        atomic.Bool
-	callsToLive atomic.Int64 // where above zero, it is killed at that call
-	frozenUntil atomic.Int64 // in Unix seconds
+	dead           atomic.Bool
+	callsToLive    atomic.Int64 // where above zero, it is killed at that call
+	callsToSIGTERM atomic.Int64 // and at this one it gets SIGTERM, while the call is on its way
+	terminated     atomic.Bool
+	frozenUntil    atomic.Int64 // in Unix seconds
 }
 
 // serve starts a copy, put together as the command does it.
@@ -49,30 +62,27 @@ func (w *world) serve() *process {
 	ctx, signal := context.WithCancel(context.Background())
 	p.signal = signal
 
-	github := must(runner.New(runner.Options{APIURL: w.GitHubURL(), Token: sandbox.Token, Transport: p}))
+	signIn := runner.Options{APIURL: w.GitHubURL(), Token: sandbox.Token, Transport: p}
+	if w.asApp {
+		signIn.AppID, signIn.AppKey = 1, appKey
+	}
+	github := must(runner.New(signIn))
 	client := must(ec2.New(ctx, ec2.Options{AWS: &aws.Config{
 		Region: "us-east-1", BaseEndpoint: aws.String(w.AWSURL()), HTTPClient: &http.Client{Transport: p, Timeout: 30 * time.Second},
-		Credentials: credentials.NewStaticCredentialsProvider(sandbox.AccessKeyID, sandbox.SecretKey, ""),
-	}}))
-	scope, regions := runner.NewScope("github.com", "acme", "ml"), []string{"us-east-1"}
-	opts := controller.Options{
-		GitHub: github, Cloud: client, Scope: scope, Owner: p.name, Watch: w.watch,
-		Reconciler: reconcile.New(reconcile.Options{
-			GitHub: github, Cloud: client, Scopes: []runner.Scope{scope}, Regions: regions, Policy: reconcile.DefaultPolicy(), SchedulerRole: schedulerRole,
-			Interval: w.watch,
+		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+			return aws.Credentials{AccessKeyID: w.accessKey(), SecretAccessKey: sandbox.SecretKey}, nil
 		}),
-		Passed: func(reconcile.Report, time.Duration) {},
-		Log:    slog.New(slog.NewTextHandler(p, nil)),
-	}
-	for _, entry := range w.pools {
-		start := cloud.Spec{
-			Scope: scope, Regions: regions, Label: entry.name, Engine: cloud.EC2,
-			MaxLifetime: maxLifetime, BootTimeout: bootTimeout, IdleTimeout: idleTimeout, SchedulerRole: schedulerRole,
-		}
-		if entry.change != nil {
-			entry.change(&start)
-		}
-		opts.Pools = append(opts.Pools, controller.Pool{Name: entry.name, Limits: entry.Limits, Spec: start.Resolved()})
+	}}))
+	file := w.poolsFile()
+	opts := controller.Options{
+		GitHub: github, Cloud: client, Scope: w.scope, Owner: p.name, Watch: w.watch, Pools: file, Regions: []string{"us-east-1"},
+		Reload: func(context.Context) ([]controller.Pool, error) { return w.poolsFile(), nil }, ReloadEvery: reloadEvery,
+		Reconciler: reconcile.New(reconcile.Options{
+			GitHub: github, Cloud: client, Scopes: []runner.Scope{w.scope}, Policy: reconcile.DefaultPolicy(), SchedulerRole: schedulerRole, Interval: w.watch,
+		}),
+		Passed:   func(reconcile.Report, time.Duration) {},
+		Log:      slog.New(slog.NewTextHandler(p, nil)),
+		Announce: func(headline string, details []string) { w.tell("    %s announces: %s %s", p.name, headline, details) },
 	}
 	if w.adjust != nil {
 		w.adjust(&opts)
@@ -104,7 +114,32 @@ func (p *process) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, errKilled
 	}
 	defer p.thaw()
-	return p.w.Transport().RoundTrip(r)
+	if p.callsToSIGTERM.Add(-1) == 0 {
+		p.w.tell("%s gets SIGTERM inside %s %s", p.name, r.Method, r.URL.Path)
+		p.terminated.Store(true)
+		p.signal()
+		p.landLate(r)
+		return nil, context.Canceled
+	}
+	resp, err := p.w.Transport().RoundTrip(r)
+	if err != nil && !errors.Is(err, context.Canceled) || err == nil && resp.StatusCode >= 400 && resp.StatusCode != http.StatusNotFound && resp.StatusCode != http.StatusConflict {
+		p.w.truths.note("", status.Error, p.w.Now())
+	}
+	return resp, err
+}
+
+// landLate carries out a call whose caller has hung up.
+func (p *process) landLate(r *http.Request) {
+	late := r.Clone(context.Background())
+	if r.Body != nil {
+		late.Body = io.NopCloser(bytes.NewReader(must(io.ReadAll(r.Body))))
+	}
+	if r.Method != http.MethodGet {
+		p.w.lateCalls.Go(func() {
+			time.Sleep(lateCallLag)
+			_, _ = p.w.Transport().RoundTrip(late)
+		})
+	}
 }
 
 func (p *process) thaw() { time.Sleep(time.Until(time.Unix(p.frozenUntil.Load(), 0))) }
@@ -134,18 +169,19 @@ func (p *process) hasExited() bool {
 func (p *process) terminate() {
 	p.w.t.Helper()
 	p.w.tell("%s gets SIGTERM", p.name)
+	p.terminated.Store(true)
 	p.signal()
 	p.w.waitFor(p.name+" has exited", 30*time.Second, p.hasExited)
 	expect(p.w, "the error after SIGTERM", p.err, nil)
 }
 
 func (p *process) running() bool {
-	return !p.dead.Load() && !p.hasExited() && time.Now().Unix() >= p.frozenUntil.Load()
+	return !p.dead.Load() && !p.terminated.Load() && !p.hasExited() && time.Now().Unix() >= p.frozenUntil.Load()
 }
 
 func (p *process) status(pool string) controller.Status {
 	all := p.Status()
-	return all[slices.IndexFunc(all, func(s controller.Status) bool { return s.Pool == pool })]
+	return all[slices.IndexFunc(all, func(s controller.Status) bool { return s.Name == pool })]
 }
 
 func (w *world) running() []*process {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/runnerctl/runnerctl/internal/controller"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 )
 
@@ -36,7 +37,7 @@ func TestASecondCopyWaitsAndTakesOver(t *testing.T) {
 		second := w.serve()
 		w.queue("gpu", 1, time.Minute)
 		w.wait(30 * time.Minute)
-		expect(w, "the second stands by", second.Standby(), true)
+		expect(w, "the second stands by", second.status("gpu").Standby, true)
 		expect(w, "machines", len(w.Instances()), 2)
 
 		first.kill()
@@ -55,7 +56,7 @@ func TestACopyThatWakesAfterATakeoverGivesWay(t *testing.T) {
 		first.freeze(10 * time.Minute)
 		w.queue("gpu", 2, 30*time.Minute)
 		w.wait(12 * time.Minute)
-		expect(w, "the first stands by", first.Standby(), true)
+		expect(w, "the first stands by", first.status("gpu").Standby, true)
 		w.settle()
 		expect(w, "machines", len(w.Instances()), 2)
 	}, gpu(4, 0))
@@ -85,4 +86,41 @@ func TestAKillAtAnyCallLosesNoJobAndLeaksNothing(t *testing.T) {
 			return
 		}
 	}
+}
+
+func TestSIGTERMInsideAnyCallDelaysNoJob(t *testing.T) {
+	t.Parallel()
+	for call, struck := int64(1), true; struck && !t.Failed(); call++ {
+		t.Run(fmt.Sprint(call), func(t *testing.T) {
+			playIn(t, sandbox.Options{}, func(w *world) {
+				w.watch = 2 * time.Minute
+				first := w.serve()
+				w.wait(step)
+				first.callsToSIGTERM.Store(call)
+				j := w.queue("gpu", 1, 10*time.Second)[0]
+				w.wait(10 * time.Second)
+				struck = first.terminated.Load()
+				first.terminate()
+
+				w.serve()
+				w.waitForJobs(bootTime + 2*time.Minute)
+				expect(w, "the job", j.Conclusion(), sandbox.Success)
+				expect(w, "back-offs", len(w.lines("backing off")), 0)
+			}, gpu(1, 0))
+		})
+	}
+}
+
+func TestAStandbyReconcilesARegionOfItsOwn(t *testing.T) {
+	play(t, func(w *world) {
+		w.serve()
+		w.wait(time.Minute)
+		w.adjust = func(o *controller.Options) { o.Regions = []string{"eu-west-1"} }
+		standby := w.serve()
+		w.wait(time.Minute)
+		overdue := w.AddMachine(sandbox.MachineSpec{Region: "eu-west-1", Age: 24 * time.Hour})
+		w.wait(time.Minute)
+		expect(w, "it stands by", standby.status("gpu").Standby, true)
+		expect(w, "the overdue machine has ended", overdue.Ended(), true)
+	}, gpu(1, 0))
 }

@@ -1,11 +1,17 @@
 package serve
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
-	"github.com/runnerctl/runnerctl/internal/controller"
+	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
+
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/status"
+	"github.com/runnerctl/runnerctl/runner"
 )
 
 func TestJobsRunDespite(t *testing.T) {
@@ -13,6 +19,8 @@ func TestJobsRunDespite(t *testing.T) {
 		"a count of zero":                {ZeroAssigned: true},
 		"lost messages":                  {LoseMessages: true},
 		"repeated messages":              {RepeatMessages: true},
+		"late completions":               {LateCompletions: true},
+		"refreshes that all fail":        {NoRefresh: true},
 		"late starts":                    {LateStarts: true},
 		"removals that are not refused":  {RemoveBusyRunners: true},
 		"having to be acquired":          {Acquiring: true},
@@ -119,18 +127,18 @@ func TestWasteIsBounded(t *testing.T) {
 		troubles   sandbox.ScaleSetTroubles
 		boot       sandbox.Boot
 		jobs, warm int
-		reason     controller.Reason
+		reason     status.Reason
 	}{
-		"a count that is too high":  {troubles: sandbox.ScaleSetTroubles{ExtraAssigned: 50}, reason: controller.UnusedIdlers},
-		"an image that never boots": {boot: sandbox.Boot{Never: true}, jobs: 20, reason: controller.FailedBoots},
-		"a boot that fails at once": {boot: sandbox.Boot{PowerOff: true, After: 20 * time.Second}, warm: maxMachines, reason: controller.FailedBoots},
-		"idle runners removed":      {troubles: sandbox.ScaleSetTroubles{DropIdleRunners: time.Minute}, warm: maxMachines, reason: controller.UnusedIdlers},
-		"runners that get no work":  {troubles: sandbox.ScaleSetTroubles{OutdatedRunners: true}, jobs: 20, reason: controller.UnusedIdlers},
+		"a count that is too high":  {troubles: sandbox.ScaleSetTroubles{ExtraAssigned: 50}, reason: status.UnusedIdlers},
+		"an image that never boots": {boot: sandbox.Boot{Never: true}, jobs: 20, reason: status.FailedBoots},
+		"a boot that fails at once": {boot: sandbox.Boot{PowerOff: true, After: 20 * time.Second}, warm: maxMachines, reason: status.FailedBoots},
+		"idle runners removed":      {troubles: sandbox.ScaleSetTroubles{DropIdleRunners: time.Minute}, warm: maxMachines, reason: status.UnusedIdlers},
+		"runners that get no work":  {troubles: sandbox.ScaleSetTroubles{OutdatedRunners: true}, jobs: 20, reason: status.UnusedIdlers},
 	} {
 		for how, restartEvery := range map[string]time.Duration{"": 4 * time.Hour, ", with restarts": 20 * time.Minute} {
 			t.Run(name+how, func(t *testing.T) {
 				play(t, func(w *world) {
-					w.watch = time.Minute
+					w.watch, w.truths.every = time.Minute, 13*time.Minute
 					if w.SetScaleSetTroubles(c.troubles); c.boot.Never || c.boot.PowerOff {
 						w.setBoot(c.boot)
 					}
@@ -167,4 +175,82 @@ func TestAWrongCountDelaysNoRealJob(t *testing.T) {
 		w.queue("gpu", 6, time.Minute)
 		w.waitForJobs(bootTime + time.Minute + 3*step)
 	}, gpu(8, 0))
+}
+
+func TestASecondJobAfterACancelIsKept(t *testing.T) {
+	for _, scope := range []runner.Scope{connect.Repo, connect.Org} {
+		for _, shown := range []sandbox.Status{sandbox.Online, sandbox.Offline} {
+			t.Run(fmt.Sprint(scope.Name(), " ", shown), func(t *testing.T) {
+				play(t, func(w *world) {
+					w.scope = scope
+					w.serve()
+					first := w.queue("gpu", 1, time.Hour)[0]
+					second := w.queueIn(w.AddRun(sandbox.RunSpec{Repo: lo.Ternary(scope.IsOrg(), "acme/web", "")}), "train", time.Hour, "gpu")
+					w.Inject(sandbox.Match{Op: "ListRepositories"}, sandbox.Fault{Status: 502}) // so that nothing finds the second job
+					w.wait(bootTime + step)
+					on := lo.CoalesceOrEmpty(first.Runner(), second.Runner())
+					on.TakeSecondJob()
+					on.SetStatus(shown)
+					w.waitForJobs(time.Hour + time.Minute)
+					expect(w, "the second job", second.Conclusion(), sandbox.Success)
+					expect(w, "its runner", second.Runner(), on)
+				}, gpu(1, 0))
+			})
+		}
+	}
+}
+
+func TestARunnerThatStaysBusyAfterACancelGivesUpItsPlace(t *testing.T) {
+	for _, scope := range []runner.Scope{connect.Repo, connect.Org} {
+		t.Run(scope.Name(), func(t *testing.T) {
+			play(t, func(w *world) {
+				w.scope = scope
+				w.serve()
+				jobs := w.queue("gpu", 2, time.Hour)
+				w.wait(5 * time.Minute)
+				stuck, _ := lo.Find(w.live("gpu"), func(m *machine) bool { return m.Runner() == jobs[0].Runner() })
+				stuck.hung = true // its guard sees a worker that never exits
+				stuck.Runner().StickBusy()
+				jobs[0].Run().Cancel()
+				w.wait(14 * time.Minute)
+				expect(w, "it has ended while another job could be on it", stuck.Ended(), false)
+				w.waitFor("it has ended", 8*time.Minute, stuck.Ended)
+				w.waitForJobs(time.Hour)
+				expect(w, "the other job", jobs[1].Conclusion(), sandbox.Success)
+			}, gpu(2, 0))
+		})
+	}
+}
+
+func TestOneRegionsTroubleStopsNoLaunch(t *testing.T) {
+	for name, c := range map[string]struct {
+		region  string
+		fault   sandbox.Fault
+		atStart bool
+	}{
+		"the second fails from the start": {"us-east-2", sandbox.Fault{Status: 503}, true},
+		"the first hangs from the start":  {"us-east-1", sandbox.Fault{Hang: true}, true},
+		"the first begins to hang":        {"us-east-1", sandbox.Fault{Hang: true}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(w *world) {
+				if !c.atStart {
+					w.serve()
+					w.wait(time.Minute)
+				}
+				mend := w.Inject(sandbox.Match{Region: c.region}, c.fault)
+				if c.atStart {
+					w.serve()
+				}
+				w.queue("gpu", 1, time.Minute)
+				w.waitFor("a machine is launched", time.Minute-step, func() bool { return len(w.Instances()) == 1 })
+				w.waitForJobs(5 * time.Minute)
+				mend()
+				w.wait(4 * time.Minute)
+				w.queue("gpu", 1, time.Minute)
+				w.waitForJobs(5 * time.Minute)
+				expect(w, "the region once it is back", w.Instances()[1].Launch().Region, "us-east-1")
+			}, gpu(3, 0).with(inRegions("us-east-1", "us-east-2")))
+		})
+	}
 }

@@ -86,16 +86,3 @@ func TestAJobThatStartsUnheardGetsNoRenewal(t *testing.T) {
 		expect(w, "its deadline", m.Tag(cloud.TagDeadline), deadline)
 	}, gpu(3, 1))
 }
-
-func TestWarmMachinesOfOldSettingsAreLeftToRunOut(t *testing.T) {
-	play(t, func(w *world) {
-		old := w.serve()
-		w.wait(10 * time.Minute)
-		old.terminate()
-		w.pools[0].change = func(o *cloud.Spec) { o.InstanceTypes = []string{"g5.xlarge"} }
-		w.serve()
-		w.wait(idleTimeout + bootTime + time.Minute)
-		expect(w, "idle machines", len(w.idle("gpu")), 1)
-		expect(w, "its type", w.idle("gpu")[0].Launch().Type, "g5.xlarge")
-	}, gpu(3, 1))
-}

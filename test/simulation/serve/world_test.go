@@ -9,9 +9,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
+
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/controller"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/runner"
 )
 
 const (
@@ -22,6 +25,10 @@ const (
 
 	// step is how often the guards, the jobs and the invariants are looked at.
 	step = 5 * time.Second
+
+	reloadEvery = 20 * time.Second
+	// lateCallLag is how long after its caller has hung up a call takes effect.
+	lateCallLag = 4 * time.Second
 )
 
 // pool is one entry of a pools file.
@@ -35,35 +42,64 @@ func gpu(maxMachines, warm int) pool {
 	return pool{name: "gpu", Limits: controller.Limits{MaxMachines: maxMachines, Warm: warm}}
 }
 
+// with returns the pool with one more change to its settings.
+func (p pool) with(change func(*cloud.Spec)) pool {
+	earlier := p.change
+	p.change = func(s *cloud.Spec) {
+		if earlier != nil {
+			earlier(s)
+		}
+		change(s)
+	}
+	return p
+}
+
+func inRegions(regions ...string) func(*cloud.Spec) {
+	return func(s *cloud.Spec) { s.Regions = regions }
+}
+func ofType(name string) func(*cloud.Spec) {
+	return func(s *cloud.Spec) { s.InstanceTypes = []string{name} }
+}
+func labelled(labels ...string) func(*cloud.Spec) {
+	return func(s *cloud.Spec) { s.ExtraLabels = labels }
+}
+
 // world is the sandbox, and what would act in it without us. Only the test's goroutine changes it, apart from what mu guards.
 type world struct {
 	*sandbox.World
 	t     testing.TB
-	pools []pool
-	// watch and adjust apply to the copies that are started from then on.
+	pools []pool // as the file has them, and changed only by edit
+	// These apply to the copies that are started from then on.
+	scope  runner.Scope
+	asApp  bool
 	watch  time.Duration
 	adjust func(*controller.Options)
 
-	began    time.Time
-	copies   []*process
-	jobs     []*job // those that have not finished
-	machines []*machine
-	promises promises
+	began     time.Time
+	copies    []*process
+	jobs      []*job // those that have not finished
+	machines  []*machine
+	promises  promises
+	truths    truths
+	lateCalls sync.WaitGroup
 
 	mu       sync.Mutex
 	launched []*sandbox.Instance // since the last step
 	boot     sandbox.Boot
 	log      []string
+	file     []controller.Pool // pools, resolved; nil until it is read
+	renewals int               // of the AWS key
 }
 
 // job is one that will take so long once it has started.
 type job struct {
 	*sandbox.Job
-	label   string
-	takes   time.Duration
-	result  sandbox.Conclusion
-	queued  time.Time
-	started time.Time
+	label    string
+	takes    time.Duration
+	result   sandbox.Conclusion
+	queued   time.Time
+	started  time.Time
+	stranded bool
 }
 
 func (j *job) waited() time.Duration { return j.started.Sub(j.queued) }
@@ -85,7 +121,7 @@ func playIn(t *testing.T, opts sandbox.Options, test func(*world), pools ...pool
 }
 
 func newWorld(t testing.TB, opts sandbox.Options, pools []pool) *world {
-	w := &world{t: t, pools: pools, watch: 30 * time.Second, boot: sandbox.Boot{After: bootTime}, promises: newPromises()}
+	w := &world{t: t, pools: pools, scope: connect.Repo, watch: 30 * time.Second, boot: sandbox.Boot{After: bootTime}, promises: newPromises()}
 	opts.Boot = func(i *sandbox.Instance) sandbox.Boot {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -94,6 +130,8 @@ func newWorld(t testing.TB, opts sandbox.Options, pools []pool) *world {
 	}
 	w.World = sandbox.New(opts)
 	w.began = w.Now()
+	w.watchTruths()
+	w.SetQuota("us-east-2", sandbox.QuotaOnDemandG, 100_000)
 	w.SetQuota("us-east-1", sandbox.QuotaOnDemandG, 100_000)
 	return w
 }
@@ -102,9 +140,45 @@ func (w *world) close() {
 	for _, p := range w.copies {
 		p.kill()
 	}
+	w.lateCalls.Wait()
 	if w.t.Failed() || *onlyHistory > 0 {
 		w.t.Logf("the log:\n%s", strings.Join(w.lines(""), "\n"))
 	}
+}
+
+// edit changes the pools file.
+func (w *world) edit(pools ...pool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pools, w.file, w.promises.editedAt = pools, nil, w.Now()
+}
+
+func (w *world) poolsFile() []controller.Pool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, entry := range w.pools[len(w.file):] {
+		spec := cloud.Spec{
+			Scope: w.scope, Regions: []string{"us-east-1"}, Label: entry.name, Engine: cloud.EC2,
+			MaxLifetime: maxLifetime, BootTimeout: bootTimeout, IdleTimeout: idleTimeout, SchedulerRole: schedulerRole,
+		}
+		if entry.change != nil {
+			entry.change(&spec)
+		}
+		w.file = append(w.file, controller.Pool{Name: entry.name, Limits: entry.Limits, Spec: spec.Resolved()})
+	}
+	return w.file
+}
+
+func (w *world) accessKey() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return fmt.Sprint("AKIASANDBOX", w.renewals)
+}
+
+func (w *world) renewKey() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.renewals++
 }
 
 func (w *world) setBoot(boot sandbox.Boot) {
@@ -130,11 +204,15 @@ func (w *world) lines(text string) []string {
 // queue adds jobs that will succeed, each in a run of its own.
 func (w *world) queue(label string, count int, takes time.Duration) (jobs []*job) {
 	for range count {
-		queued := w.AddRun(sandbox.RunSpec{}).AddJob(sandbox.JobSpec{Labels: []string{label}})
-		jobs = append(jobs, &job{Job: queued, label: label, takes: takes, result: sandbox.Success, queued: w.Now()})
+		jobs = append(jobs, w.queueIn(w.AddRun(sandbox.RunSpec{}), "train", takes, label))
 	}
-	w.jobs = append(w.jobs, jobs...)
 	return jobs
+}
+
+func (w *world) queueIn(run *sandbox.Run, name string, takes time.Duration, labels ...string) *job {
+	j := &job{Job: run.AddJob(sandbox.JobSpec{Name: name, Labels: labels}), label: labels[0], takes: takes, result: sandbox.Success, queued: w.Now()}
+	w.jobs = append(w.jobs, j)
+	return j
 }
 
 func (w *world) wait(d time.Duration) {
@@ -176,6 +254,7 @@ func (w *world) advance() {
 		return m.Ended()
 	})
 	w.checkLimits(now)
+	w.checkReasons(now)
 	w.jobs = slices.DeleteFunc(w.jobs, func(j *job) bool { return j.advance(now) })
 }
 
@@ -189,7 +268,7 @@ func (j *job) advance(now time.Time) (over bool) {
 	if j.Status() != sandbox.Completed {
 		return false
 	}
-	if j.Run().Status() != sandbox.Completed {
+	if !slices.ContainsFunc(j.Run().Jobs(), func(other *sandbox.Job) bool { return other.Status() != sandbox.Completed }) {
 		j.Run().Complete(j.Conclusion())
 	}
 	return true
@@ -228,4 +307,18 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
+}
+
+// SetScaleSetTroubles also tells the invariants.
+func (w *world) SetScaleSetTroubles(troubles sandbox.ScaleSetTroubles) {
+	w.promises.gitHubErrs = w.promises.gitHubErrs || troubles != sandbox.ScaleSetTroubles{}
+	w.World.SetScaleSetTroubles(troubles)
+}
+
+// queueStranded adds a job that no scale set is told of.
+func (w *world) queueStranded(label string) *job {
+	queued := w.AddRun(sandbox.RunSpec{}).AddJob(sandbox.JobSpec{Labels: []string{label}, Stranded: true})
+	j := &job{Job: queued, label: label, takes: time.Minute, result: sandbox.Success, queued: w.Now(), stranded: true}
+	w.jobs = append(w.jobs, j)
+	return j
 }

@@ -72,7 +72,8 @@ bench: ## the figures in docs/figures.md
 	go test -tags lab ./test/engine -run '^$$' -bench . -benchtime 3x -timeout 20m
 	go test -tags lab ./test/guest -run '^$$' -bench Boot -benchtime 2x
 	go test ./test/simulation/serve -run '^$$' -bench OneJob -benchtime 8x
-	go test ./test/simulation/serve -run '^$$' -bench 'Hundred|Idle|Thousand' -benchtime 1x
+	go test ./test/simulation/serve -run '^$$' -bench 'Hundred|Idle|Thousand|Matrix|Silent|Locked' -benchtime 1x
+	go test ./cmd/runnerctl -run '^$$' -bench Status -benchtime 1x
 	go test ./reconcile ./internal/ledger -p 1 -run '^$$' -bench 'Ledger|Budget|Report' -benchtime 1x
 
 generate: ## action.yml's inputs, the reference and the pools file's schema, from the flags

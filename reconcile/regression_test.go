@@ -7,9 +7,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/sandbox/connect"
+
+	"github.com/samber/lo"
+
+	"github.com/runnerctl/runnerctl/internal/sandbox"
 	r "github.com/runnerctl/runnerctl/reconcile"
+	"github.com/runnerctl/runnerctl/runner"
 )
 
 func TestAFailedTerminationIsNotRepeatedOnStaleEvidence(t *testing.T) {
@@ -180,5 +184,43 @@ func TestAJobStoppedAfterTheSurveyDoesNotComeBackWithALostOne(t *testing.T) {
 	})
 	if s.says(s.pass().Runs[0].Detail, "runnerctl stop"); w.run.Attempt() != 1 {
 		t.Error("the run was run again")
+	}
+}
+
+func TestAMachineWhoseJobHasJustEndedIsNoLeakToAnnounce(t *testing.T) {
+	s := newScene(t)
+	ended := func() *sandbox.Instance {
+		m, run := s.machine(spec{Working: true})
+		run.Complete(sandbox.Success)
+		return m
+	}
+	long := ended()
+	s.Advance(3 * minute)
+	just := ended()
+	r := s.pass()
+	if !just.Ended() || s.verdict(r, just).EndedALeak() || !s.verdict(r, long).EndedALeak() {
+		t.Errorf("%+v", r.Machines)
+	}
+}
+
+func TestASharedRunnerThatTookASecondJobAfterACancelIsKept(t *testing.T) {
+	for _, scope := range []string{"acme/ml", "acme"} {
+		t.Run(scope, func(t *testing.T) {
+			s := newScene(t)
+			s.AddScope("acme/web")
+			s.opts.Scopes = []runner.Scope{lo.Ternary(scope == "acme", connect.Org, connect.Repo)}
+			m, _ := s.machine(spec{Scope: scope, Working: true, Shared: true})
+			m.Runner().TakeSecondJob()
+			second := s.AddRun(sandbox.RunSpec{Repo: lo.Ternary(scope == "acme", "acme/web", scope)}).AddJob(sandbox.JobSpec{On: m.Runner()})
+			m.Runner().SetStatus(sandbox.Offline)
+			s.Advance(5 * minute)
+			if s.pass(); m.Ended() {
+				t.Errorf("%s: it was ended with a job on it", scope)
+			}
+			second.Finish(sandbox.Success)
+			if s.pass(); !m.Ended() {
+				t.Errorf("%s: it was kept after that job", scope)
+			}
+		})
 	}
 }

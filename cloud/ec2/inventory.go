@@ -46,7 +46,7 @@ func (c *Client) list(ctx context.Context, regions []string, queries map[string]
 	found, errs := make([][]cloud.Machine, len(regions)), make([]error, len(regions))
 	var all sync.WaitGroup
 	for i, region := range regions {
-		all.Go(func() { found[i], errs[i] = c.describe(ctx, region, queries[region]) })
+		all.Go(func() { found[i], errs[i] = c.describe(ctx, region, queries[region], len(regions) > 1) })
 	}
 	all.Wait()
 	listing := cloud.Listing{Machines: slices.Concat(found...), Unread: map[string]error{}}
@@ -58,12 +58,15 @@ func (c *Client) list(ctx context.Context, regions []string, queries map[string]
 	return listing, errors.Join(errs...)
 }
 
-func (c *Client) describe(ctx context.Context, region string, q cloud.Query) (machines []cloud.Machine, _ error) {
+func (c *Client) describe(ctx context.Context, region string, q cloud.Query, amongOthers bool) (machines []cloud.Machine, _ error) {
 	seen := map[string]bool{} // a list that shifts between pages can repeat an instance
 	for _, filters := range filtersFor(q) {
 		in := &sdk.DescribeInstancesInput{MaxResults: aws.Int32(maxPageSize), Filters: filters}
 		for pages := sdk.NewDescribeInstancesPaginator(c.ec2(region), in); pages.HasMorePages(); {
-			limited, cancel := context.WithTimeout(ctx, pageTimeout)
+			limited, cancel := ctx, func() {}
+			if amongOthers {
+				limited, cancel = context.WithTimeout(ctx, pageTimeout)
+			}
 			page, err := pages.NextPage(limited)
 			cancel()
 			if err != nil {

@@ -21,12 +21,14 @@ type defaultBranch struct {
 	fetched map[string]string // by path; a script in the defaults is asked for by every pool
 }
 
+// branchAt reads that commit or, with none, the latest.
+func branchAt(ctx context.Context, github *runner.Client, repo runner.Scope, commit string) *defaultBranch {
+	return &defaultBranch{fetched: map[string]string{}, fetch: func(file string) (string, error) { return github.FileText(ctx, repo, file, commit) }}
+}
+
 // fetchPools reads a file that names scripts a second time, at the latest commit, so that all come from that one.
 func (f poolsFile) fetchPools(ctx context.Context, github *runner.Client, repo runner.Scope) ([]pool.Pool, error) {
-	at := func(commit string) *defaultBranch {
-		return &defaultBranch{fetched: map[string]string{}, fetch: func(file string) (string, error) { return github.FileText(ctx, repo, file, commit) }}
-	}
-	latest := at("")
+	latest := branchAt(ctx, github, repo, "")
 	pools, err := f.load(latest)
 	if err != nil || len(latest.fetched) == 1 {
 		return pools, err
@@ -35,7 +37,7 @@ func (f poolsFile) fetchPools(ctx context.Context, github *runner.Client, repo r
 	if err != nil {
 		return nil, err
 	}
-	return f.load(at(commit))
+	return f.load(branchAt(ctx, github, repo, commit))
 }
 
 func (b *defaultBranch) read(file string) (string, error) {

@@ -42,7 +42,7 @@ func (a *app) loadPools(ctx context.Context, o *launchOptions) (pools []pool.Poo
 	if err != nil {
 		return nil, true, input.Mistake(err)
 	}
-	pools, err = o.fromPool.fetchPools(ctx, github, current.scopes[0])
+	pools, err = o.fromPool.load(branchAt(ctx, github, current.scopes[0], ""))
 	return pools, true, err
 }
 

@@ -127,11 +127,13 @@ func TestOtherCommandsUnderstandAPoolsMachinesWithoutServe(t *testing.T) {
 			return m.Tag("runnerctl:run")+m.Tag("runnerctl:claimed") == ""
 		}) && working.Status() == sandbox.InProgress
 	})
+	s.until(func(string) bool { return w.Calls().Count(sandbox.Match{Op: "PutParameter"}) > 0 })
 	s.sigterm()
 	waiting := queueForPool(w)
-	mustContain(t, invoke(t, exitDone, "why", waiting.Run().URL()).stdout, "max-machines of 2")
+	mustContain(t, invoke(t, exitDone, "why", waiting.Run().URL()).stdout, "(not-served): serve was stopped at")
 	waiting.Run().Cancel()
-	mustContain(t, invoke(t, exitDone, "list").stdout, `job "train" in progress`, "pool gpu keeps it online", "label gpu")
+	listed := strings.Join(strings.Fields(invoke(t, exitDone, "list").stdout), " ")
+	mustContain(t, listed, `acme/ml, by octocat: job "train" in progress`, "pool gpu keeps it online", "label gpu", "`runnerctl status` shows")
 	mustContain(t, invoke(t, exitDone, "why", working.Run().URL()).stdout, working.Runner().Name)
 
 	setEnv(t, "GITHUB_ACTIONS=true", fmt.Sprint("GITHUB_RUN_ID=", working.Run().ID), "GITHUB_RUN_ATTEMPT=1")

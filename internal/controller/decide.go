@@ -70,7 +70,7 @@ func decide(l Limits, f facts) decision {
 	waiting := max(f.assigned-working, f.justAnnounced, 0)
 	announced, warm := min(f.announced, waiting), 0
 	if l.WarmHours.Include(f.now) {
-		warm = l.Warm
+		warm = min(l.Warm, l.MaxMachines)
 	}
 
 	d := decision{capacity: l.MaxMachines - count(Held), unexplained: waiting - announced}

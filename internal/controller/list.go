@@ -37,6 +37,11 @@ func (c *Controller) keepListed(ctx context.Context) {
 			continue
 		}
 		l := c.list(ctx)
+		for region, err := range l.unread {
+			if unread[region] == nil && ctx.Err() == nil {
+				c.opts.Log.Error("machines not listed", "error", err.Error())
+			}
+		}
 		for p, group := range groups {
 			p.update(func(s *state) {
 				if !l.asked.Before(s.openedAt) {
@@ -79,11 +84,6 @@ func (c *Controller) list(ctx context.Context) listing {
 	l := listing{asked: c.now(), regions: c.regions()}
 	found, _ := c.opts.Cloud.List(ctx, l.regions, cloud.Query{Scope: c.opts.Scope.String()})
 	l.unread = lo.OmitBy(found.Unread, func(_ string, err error) bool { return awserr.IsClosedRegion(err) })
-	for _, err := range l.unread {
-		if ctx.Err() == nil {
-			c.opts.Log.Error("machines not listed", "error", err.Error())
-		}
-	}
 	l.regions = lo.Without(l.regions, lo.Keys(l.unread)...)
 	l.machines = slices.DeleteFunc(found.Machines, func(m cloud.Machine) bool { return !m.Managed() || m.Pool == "" })
 	if !slices.ContainsFunc(l.machines, func(m cloud.Machine) bool { return !m.Gone() }) {

@@ -32,6 +32,7 @@ func newRetryPauses() *backoff.ExponentialBackOff {
 // listener is what the pool's listener keeps from one session to the next.
 type listener struct {
 	*poolRunner
+	pollPauses *backoff.ExponentialBackOff
 	// madeFor are the settings for which it has made the set anew. An old GitHub Enterprise Server drops extra labels, however often it is asked.
 	madeFor     *setSettings
 	nextTidy    time.Time
@@ -41,7 +42,7 @@ type listener struct {
 
 // listen holds the pool's session for as long as it can, and takes it again after any loss.
 func (p *poolRunner) listen(ctx context.Context) {
-	l := &listener{poolRunner: p}
+	l := &listener{poolRunner: p, pollPauses: newRetryPauses()}
 	for pauses := newRetryPauses(); ctx.Err() == nil; {
 		var wanted *setSettings
 		current, end := context.WithCancel(ctx)
@@ -123,7 +124,7 @@ func (p *poolRunner) close(ctx context.Context, session *scaleset.Session) {
 func (l *listener) follow(ctx context.Context, session *scaleset.Session, wanted *setSettings) error {
 	var (
 		p           = l.poolRunner
-		pauses      = newRetryPauses()
+		pauses      = l.pollPauses
 		refreshed   = p.now()
 		lastMessage int64
 	)

@@ -166,7 +166,7 @@ func (s *state) setState(m *machine, next State) {
 
 // isWasted is false where a machine without a job went for a reason that says nothing about the next one.
 func (s *state) isWasted(m *machine) bool {
-	onPurpose := m.Ended == ending.Stop || ending.ByHand(&m.Machine) || !m.Drain.IsZero() || m.retiring && (m.state == Starting || m.outdated)
+	onPurpose := m.Ended == ending.Stop || ending.ByHand(&m.Machine) || !m.Drain.IsZero() || m.retiring && m.state == Starting || m.outdated
 	cutOff := m.Ended == ending.Rollback && !m.Halted.IsZero() && m.Halted.Sub(m.Launched) < quickestFailedBoot
 	return !onPurpose && !cutOff && !ending.ByEC2(&m.Machine) && m.Run.ID == 0 && s.started[m.Runner] == nil
 }

@@ -31,7 +31,8 @@ const (
 
 // queueView is what GitHub's REST API shows of a pool's jobs. A scale set is told only of those that it has room for, and at times not of those.
 type queueView struct {
-	jobs []status.WaitingJob
+	jobs  []status.WaitingJob
+	asked time.Time
 	// unheard is set while a job has no machine that could be meant for it.
 	unheard bool
 	// By run: jobs that stayed queued beside an idle machine, and jobs that the runner group does not admit.
@@ -118,7 +119,7 @@ func (p *poolRunner) excludedRuns(ctx context.Context, jobs []status.WaitingJob)
 
 func (s *state) learnQueue(jobs []status.WaitingJob, excluded map[int64]bool, asked time.Time) {
 	q := &s.queue
-	q.jobs, q.excluded, q.unheard = jobs, excluded, false
+	q.jobs, q.asked, q.excluded, q.unheard = jobs, asked, excluded, false
 	for _, started := range s.started {
 		if !started.heard.Before(asked) {
 			q.drop(started)

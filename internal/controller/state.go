@@ -93,7 +93,7 @@ func (s *state) facts() facts {
 		machines: s.live(), backOffs: s.backOffs,
 	}
 	for _, m := range f.machines {
-		m.outdated = (m.state == Starting || m.state == Idle) && s.isOutdated(m)
+		m.outdated = (m.state == Starting || m.state == Idle || m.state == Lost && m.ScaleSet != s.set.ID) && s.isOutdated(m)
 	}
 	for _, j := range s.waiting {
 		if s.now.Sub(j.assigned) < justAnnouncedFor {

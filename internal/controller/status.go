@@ -135,7 +135,11 @@ func (s *state) noteReason(d decision) {
 		s.unableSince = time.Time{}
 	}
 
-	if reason == status.MaxMachines && s.heldUp(d) == 0 {
+	switch {
+	case reason != status.MaxMachines || d.unserved > 0:
+	case !s.queue.asked.After(s.queue.lastNews): // the jobs that were seen waiting may have started
+		return
+	case s.heldUp(d) == 0:
 		reason = ""
 	}
 	if !s.listening() || reason == status.NotServed || reason == s.loggedReason {

@@ -85,11 +85,14 @@ func (p *Publisher) Publish(ctx context.Context, n Notice) error {
 	for name := range p.written {
 		parts[name] = Notice{} // emptied, unless it is still needed
 	}
+	// Two copies may each have some of a scope's pools, and must not write over each other.
+	whose := crc32.ChecksumIEEE([]byte(strings.Join(slices.Sorted(slices.Values(lo.Map(n.Pools, func(p Pool, _ int) string { return p.Name }))), " ")))
 	for i, part := range n.split() {
-		// Two copies may each have some of a scope's pools, and must not write over each other.
-		parts[fmt.Sprintf("%s/pools-%08x-%d", parameterPath(p.Scope), crc32.ChecksumIEEE([]byte(n.Pools[0].Name)), i)] = part
+		parts[fmt.Sprintf("%s/pools-%08x-%d", parameterPath(p.Scope), whose, i)] = part
 	}
-	for _, name := range slices.Sorted(maps.Keys(parts)) {
+	// The parts that are in use come first, so that no pool is missing for a moment.
+	names := slices.SortedFunc(maps.Keys(parts), func(a, b string) int { return cmp.Or(len(parts[b].Pools)-len(parts[a].Pools), strings.Compare(a, b)) })
+	for _, name := range names {
 		part, last := parts[name], p.written[name]
 		isDue := p.Cloud.Now().Sub(last.At) >= heartbeat
 		if part.At = last.At; reflect.DeepEqual(part, last) && !isDue {

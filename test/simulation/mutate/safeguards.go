@@ -197,11 +197,11 @@ var safeguards = []safeguard{
 
 	// serve.
 	guard("serve spares a job", swap(policies, "string) Use { return «Unknown | anyHold | Working | Busy» }", "Free"), always(poolRetire, "case «r.OnlyJobIsOver()»:")).ofServe(),
-	guard("a pool keeps to max-machines", skip(poolRules, "«limitTo(l.MaxMachines-len(f.machines)-f.launching, MaxMachines)»"), never(poolRules, "«i < excess»")).ofServe(),
+	guard("a pool keeps to max-machines", skip(poolRules, "«limitTo(l.MaxMachines-occupied, status.MaxMachines)»"), never(poolRules, "«i < excess»")).ofServe(),
 	guard("a pool launches for the jobs that wait", swap(poolRules, "max(«waiting»+warm-ready, 0)", "0")).ofServe(),
-	guard("a pool keeps its warm machines", skip(poolRules, "«warm = l.Warm»")).ofServe(),
+	guard("a pool keeps its warm machines", skip(poolRules, "«warm = min(l.Warm, l.MaxMachines)»")).ofServe(),
 	guard("a warm machine's lease is renewed", swap(poolRules, "f.toLease(«warm»)", "0")).ofServe(),
-	guard("a lease covers a whole job", swap(poolLease, "m.IdleTimeout + «p.settings.Spec.MaxLifetime»", "0")).ofServe(),
+	guard("a lease covers a whole job", swap(poolLease, "m.IdleTimeout + «maxLifetime»", "0")).ofServe(),
 	guard("a lease moves the schedule", edit{leaseTags, "postpone := func() error «{»", "OLD; if OFF { return nil }"}).ofServe(),
 	guard("a lost session is taken again", edit{"internal/controller/listen.go", "«p.close(ctx, session)»", "OLD; if OFF { return }"}).ofServe(),
 }

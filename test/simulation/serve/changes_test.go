@@ -196,7 +196,7 @@ func TestASetThatAnotherListenerHasIsLeftAndNamed(t *testing.T) {
 		expect(w, "lines that name it", len(w.lines("has a scale set named gpu too")), 1)
 
 		first.terminate()
-		expect(w, "sets that --remove deletes", must(controller.Remove(t.Context(), w.truths.clients.GitHub, w.scope, "gpu")), 1)
+		expect(w, "sets that --remove deletes", must(controller.Remove(w.t.Context(), w.truths.clients.GitHub, w.scope, "gpu")), 1)
 		expect(w, "the listener of the set that is left", w.ScaleSet("gpu").State().Listener, "serve2")
 	}, gpu(1, 0))
 }

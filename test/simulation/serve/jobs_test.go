@@ -103,7 +103,7 @@ func TestARefusedJobWaitsWithItsReasonAndHoldsUpNoOtherPool(t *testing.T) {
 				expect(w, "the other pool's wait", other.waited(), bootTime)
 				waiting := p.status("gpu").Waiting // GitHub does not tell of the jobs that it keeps back
 				expect(w, "jobs wait for that reason alone", waiting[reason] > 0 && waiting[status.Booting] == 0, true)
-				expect(w, "lines that give it", len(w.lines("reason="+string(reason))), 1)
+				expect(w, "lines that give it", len(w.lines(`backing off" pool=gpu reason=`+string(reason))), 1)
 				if left := len(w.Runners()); left > 1 {
 					t.Errorf("%d runners are left registered", left)
 				}

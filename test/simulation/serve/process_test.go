@@ -137,7 +137,9 @@ func (p *process) landLate(r *http.Request) {
 	if r.Method != http.MethodGet {
 		p.w.lateCalls.Go(func() {
 			time.Sleep(lateCallLag)
-			_, _ = p.w.Transport().RoundTrip(late)
+			ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+			defer cancel()
+			_, _ = p.w.Transport().RoundTrip(late.WithContext(ctx))
 		})
 	}
 }

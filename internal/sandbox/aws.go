@@ -131,8 +131,10 @@ func (c *awsCall) dispatch() *awsError {
 		return fail("InvalidAction", "The sandbox does not simulate %s:%s.", c.Service, c.Op)
 	case c.Service == EC2 && c.throttled():
 		return fail("RequestLimitExceeded", "Request limit exceeded.")
-	case c.Op == "PutParameter" && c.throttled():
+	case (c.Op == "PutParameter" || c.Service == Pricing) && c.throttled():
 		return fail("ThrottlingException", "Rate exceeded")
+	case c.Service == ServiceQuotas && c.throttled():
+		return fail("TooManyRequestsException", "Rate exceeded")
 	case c.form.flag("DryRun") && !op.write:
 		return errDryRun
 	}
@@ -218,7 +220,7 @@ func (c *awsCall) wrap(status int, body []byte) reply {
 	return newReply(status, "application/x-amz-json-1.1", body)
 }
 
-// A bucket is one of EC2's, for one action in one region.
+// A bucket is one of AWS's, for one action in one region.
 type bucket struct {
 	spent float64
 	at    time.Time
@@ -238,6 +240,10 @@ func (c *awsCall) throttled() bool {
 		perSecond = 10
 	case "PutParameter":
 		burst, perSecond = 3, 3
+	case "GetProducts":
+		burst, perSecond = 10, 5
+	case "GetServiceQuota":
+		burst, perSecond = 5, 5
 	case "CreateSecurityGroup":
 		burst, perSecond = 50, 5
 	}

@@ -80,6 +80,14 @@ func (w *World) StopOffering(regionOrZone, instanceType string) {
 	r.notOffered[offering{zone, instanceType}] = true
 }
 
+// SetPrice sets a type's on-demand price in a region, in dollars an hour.
+func (w *World) SetPrice(region, instanceType string, price float64) {
+	defer w.lock()()
+	w.region(region).prices[instanceType] = price
+}
+
+func (r *region) price(t instanceType) float64 { return cmp.Or(r.prices[t.name], t.price) }
+
 // SetSpotPrice sets a type's price, in dollars an hour, in a zone or a whole region.
 func (w *World) SetSpotPrice(regionOrZone, instanceType string, price float64) {
 	defer w.lock()()
@@ -88,7 +96,7 @@ func (w *World) SetSpotPrice(regionOrZone, instanceType string, price float64) {
 }
 
 func (r *region) spotPrice(zone string, t instanceType) float64 {
-	return cmp.Or(r.spotPrices[offering{zone, t.name}], r.spotPrices[offering{"", t.name}], t.price*SpotShare)
+	return cmp.Or(r.spotPrices[offering{zone, t.name}], r.spotPrices[offering{"", t.name}], r.price(t)*SpotShare)
 }
 
 // unsetQuota is what a quota reads as until SetQuota. Only one that was set binds, so that fleets can be any size.

@@ -102,7 +102,7 @@ func (c *awsCall) describeImages() *awsError {
 	})
 }
 
-var typeKind = kind[instanceType]{idParam: "InstanceType", idFilter: "instance-type", notFound: "InvalidInstanceType", fields: map[string]func(instanceType) string{
+var typeKind = kind[instanceType]{idParam: "InstanceType", idFilter: "instance-type", notFound: "InvalidInstanceType", pageSize: 100, fields: map[string]func(instanceType) string{
 	"instance-type":                         func(t instanceType) string { return t.name },
 	"processor-info.supported-architecture": func(t instanceType) string { return t.arch },
 }}
@@ -128,38 +128,37 @@ func (c *awsCall) describeTypes() *awsError {
 		d.in("processorInfo", func() { d.strings("supportedArchitectures", t.arch) })
 		d.in("vCpuInfo", func() { d.number("defaultVCpus", t.vcpus) })
 		d.in("memoryInfo", func() { d.number("sizeInMiB", t.memGiB<<10) })
-		d.flag("instanceStorageSupported", localDiskGB[t.name] > 0)
-		if size := localDiskGB[t.name]; size > 0 {
+		d.flag("instanceStorageSupported", t.localDiskGB > 0)
+		if size := t.localDiskGB; size > 0 {
 			d.in("instanceStorageInfo", func() { d.number("totalSizeInGB", size); d.text("nvmeSupport", "required") })
 		}
 		if t.in("inf2") {
 			d.in("neuronInfo", func() { d.one("neuronDevices", func() { d.text("name", "Inferentia2") }) })
 		}
-		if t.gpus == 0 {
+		if t.gpu == "" {
 			return
 		}
 		d.in("gpuInfo", func() {
 			d.one("gpus", func() {
 				d.text("name", t.gpu)
 				d.text("manufacturer", map[bool]string{true: "AMD", false: "NVIDIA"}[strings.HasPrefix(t.gpu, "Radeon")])
-				d.number("logicalGpuCount", t.gpus)
-				if t.in("g6f") { // EC2 counts a share of a GPU as none.
-					d.text("count", "0")
-					d.text("gpuPartitionSize", "0.125")
-				} else {
-					d.number("count", t.gpus)
-					d.text("gpuPartitionSize", "1.0")
-				}
-				d.in("memoryInfo", func() { d.number("sizeInMiB", t.gpuGiB<<10) })
+				d.number("logicalGpuCount", max(t.gpus, 1))
+				d.number("count", t.gpus)
+				d.text("gpuPartitionSize", fmt.Sprint(t.share()))
+				d.in("memoryInfo", func() { d.number("sizeInMiB", t.gpuMiB) })
 			})
-			d.number("totalGpuMemoryInMiB", t.gpus*t.gpuGiB<<10)
+			d.number("totalGpuMemoryInMiB", max(t.gpus, 1)*t.gpuMiB)
 		})
 	})
 }
 
-func (r *region) offerings() []offering {
+// offerings lists those of the named types, or with no names of all.
+func (r *region) offerings(names []string) []offering {
 	var all []offering
 	for _, t := range catalogue {
+		if names != nil && !slices.Contains(names, t.name) {
+			continue
+		}
 		for _, zone := range r.zones {
 			if r.offers(zone, t.name) {
 				all = append(all, offering{zone, t.name})
@@ -169,7 +168,7 @@ func (r *region) offerings() []offering {
 	return all
 }
 
-var offeringKind = kind[offering]{fields: map[string]func(offering) string{
+var offeringKind = kind[offering]{pageSize: 1000, fields: map[string]func(offering) string{
 	"instance-type":       func(o offering) string { return o.instanceType },
 	"location":            func(o offering) string { return o.zone },
 	"availability-zone":   func(o offering) string { return o.zone },
@@ -177,7 +176,7 @@ var offeringKind = kind[offering]{fields: map[string]func(offering) string{
 }}
 
 func (c *awsCall) describeOfferings() *awsError {
-	offerings, locationType := c.region.offerings(), c.form.get("LocationType")
+	offerings, locationType := c.region.offerings(nil), c.form.get("LocationType")
 	switch locationType {
 	case "availability-zone":
 	case "region", "":
@@ -197,10 +196,9 @@ func (c *awsCall) describeOfferings() *awsError {
 
 // describeSpotPrices gives each zone one price, which has been in force for a week.
 func (c *awsCall) describeSpotPrices() *awsError {
-	types, products := c.form.list("InstanceType"), c.form.list("ProductDescription")
-	offerings := slices.DeleteFunc(c.region.offerings(), func(o offering) bool {
-		return types != nil && !slices.Contains(types, o.instanceType) || products != nil && !slices.Contains(products, "Linux/UNIX") ||
-			!wants(c.form.get("AvailabilityZone"), o.zone)
+	products := c.form.list("ProductDescription")
+	offerings := slices.DeleteFunc(c.region.offerings(c.form.list("InstanceType")), func(o offering) bool {
+		return products != nil && !slices.Contains(products, "Linux/UNIX") || !wants(c.form.get("AvailabilityZone"), o.zone)
 	})
 	return offeringKind.describe(c, "spotPriceHistorySet", offerings, func(o offering) {
 		t, _ := findType(o.instanceType)

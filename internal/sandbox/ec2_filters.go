@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -13,6 +14,7 @@ type kind[T any] struct {
 	idParam  string // the parameter that lists ids
 	idFilter string // the filter that gives a thing's id
 	notFound string // the error for an id that nothing has
+	pageSize int    // the most that a reply holds; 0 for no limit
 	fields   map[string]func(T) string
 	lists    map[string]func(T) []string
 	tags     func(T) Tags
@@ -106,7 +108,11 @@ func (k kind[T]) describe(c *awsCall, set string, things []T, write func(T)) *aw
 	})
 	from := min(max(c.form.number("NextToken"), 0), len(things))
 	things = things[from:]
-	if size := c.form.number("MaxResults"); size > 0 && size < len(things) {
+	size := cmp.Or(c.form.number("MaxResults"), k.pageSize)
+	if k.pageSize > 0 && size > k.pageSize {
+		return fail("InvalidMaxResults", "Value ( %d ) for parameter maxResults is invalid. Expecting a value less than or equal to %d.", size, k.pageSize)
+	}
+	if size > 0 && size < len(things) {
 		things = things[:size]
 		c.out.text("nextToken", strconv.Itoa(from+size))
 	}

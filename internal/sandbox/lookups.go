@@ -67,11 +67,19 @@ const productJSON = `{"serviceCode":"AmazonEC2","product":{"productFamily":"Comp
 	`"terms":{"OnDemand":{"%[1]s.JRTCKXETXF":{"sku":"%[1]s","priceDimensions":{"%[1]s.JRTCKXETXF.6YS6EN2CT7":` +
 	`{"unit":"Hrs","beginRange":"0","endRange":"Inf","pricePerUnit":{"%[4]s":"%.10[3]f"}}}}}}}`
 
+type productFilter struct{ Type, Field, Value string }
+
+func (f productFilter) passes(value string) bool {
+	if f.Type == "ANY_OF" {
+		return strings.Contains(","+f.Value+",", ","+value+",")
+	}
+	return strings.EqualFold(f.Value, value)
+}
+
 func (c *awsCall) getProducts() *awsError {
-	type filter struct{ Field, Value string }
 	var ask struct {
 		ServiceCode string
-		Filters     []filter
+		Filters     []productFilter
 		MaxResults  int
 		NextToken   int `json:",string"`
 	}
@@ -80,9 +88,12 @@ func (c *awsCall) getProducts() *awsError {
 	}
 	// An account's keys work in its own partition only, and GovCloud has no Pricing API.
 	served, currency := []string{"us-east-1", "eu-central-1", "ap-south-1"}, "USD"
-	if home := c.w.opts.Regions[0]; strings.HasPrefix(home, "cn-") {
+	switch home := c.w.opts.Regions[0]; {
+	case strings.HasPrefix(home, "cn-"):
 		served, currency = []string{"cn-northwest-1"}, "CNY"
-	} else if strings.HasPrefix(home, "us-gov-") {
+	case strings.HasPrefix(home, "eusc-"):
+		served, currency = []string{"eusc-de-east-1"}, "EUR"
+	case strings.HasPrefix(home, "us-gov-"):
 		served = nil
 	}
 	if !slices.Contains(served, c.Region) {
@@ -91,13 +102,19 @@ func (c *awsCall) getProducts() *awsError {
 	if ask.ServiceCode != "AmazonEC2" {
 		return fail("NotFoundException", "There is no service with the code %q.", ask.ServiceCode)
 	}
+	if ask.MaxResults > 100 || slices.ContainsFunc(ask.Filters, func(f productFilter) bool { return len(f.Value) > 1024 }) {
+		return fail("InvalidParameterException", "A page has at most 100 products, and a filter's value at most 1024 characters.")
+	}
 	allows := func(field, value string) bool {
-		return !slices.ContainsFunc(ask.Filters, func(f filter) bool { return f.Field == field && !strings.EqualFold(f.Value, value) })
+		return !slices.ContainsFunc(ask.Filters, func(f productFilter) bool { return f.Field == field && !f.passes(value) })
 	}
 	list := []string{}
 	for _, region := range c.w.opts.Regions {
+		if !allows("regionCode", region) {
+			continue
+		}
 		for _, t := range catalogue {
-			if !allows("regionCode", region) || !allows("instanceType", t.name) {
+			if !allows("instanceType", t.name) {
 				continue
 			}
 			for n, p := range products {
@@ -105,8 +122,8 @@ func (c *awsCall) getProducts() *awsError {
 					"instanceType": t.name, "regionCode": region, "operatingSystem": p.os, "tenancy": p.tenancy, "preInstalledSw": p.software,
 					"capacitystatus": p.capacity, "licenseModel": "No License required", "marketoption": "OnDemand",
 				}
-				if !slices.ContainsFunc(ask.Filters, func(f filter) bool { return !strings.EqualFold(attributes[f.Field], f.Value) }) {
-					list = append(list, fmt.Sprintf(productJSON, fmt.Sprintf("SANDBOX%09d", n), jsonReply(0, attributes).body, t.price*p.priceFactor, currency))
+				if !slices.ContainsFunc(ask.Filters, func(f productFilter) bool { return !f.passes(attributes[f.Field]) }) {
+					list = append(list, fmt.Sprintf(productJSON, fmt.Sprintf("SANDBOX%09d", n), jsonReply(0, attributes).body, c.w.region(region).price(t)*p.priceFactor, currency))
 				}
 			}
 		}

@@ -27,6 +27,7 @@ type region struct {
 	reservations []Reservation
 	parameters   map[string]string
 	notOffered   map[offering]bool
+	prices       map[string]float64 // on demand, by type
 	spotPrices   map[offering]float64
 	quotas       map[string]int
 	clientTokens map[string][]*Instance
@@ -51,7 +52,7 @@ func (w *World) region(name string) *region {
 	}
 	r := &region{
 		name: name, parameters: map[string]string{}, notOffered: map[offering]bool{}, spotPrices: map[offering]float64{},
-		quotas: map[string]int{}, clientTokens: map[string][]*Instance{}, schedules: map[string]*Schedule{},
+		prices: map[string]float64{}, quotas: map[string]int{}, clientTokens: map[string][]*Instance{}, schedules: map[string]*Schedule{},
 		everScheduled: map[string][]*Schedule{},
 	}
 	w.regions[name] = r

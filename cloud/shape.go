@@ -41,7 +41,11 @@ type (
 		NoUsage         bool          `json:",omitzero"`
 		HoldOnFailure   time.Duration `json:",omitzero"`
 	}
-	shapeTag struct{ Key, Value string }
+	shapeTag  struct{ Key, Value string }
+	shapeNeed struct {
+		GPUs                                  []string
+		GPUMemoryGB, GPUCount, CPUs, MemoryGB int
+	}
 )
 
 // shape digests the settings that a job could tell apart. An image counts as it
@@ -54,14 +58,18 @@ func (s Spec) shape() string {
 	}
 	i, d, g := s.Image, s.Disk, s.Guest
 	override, _ := input.File(s.TerraformOverride) // the engine reports one that cannot be read
-	return digest(
+	parts := []any{
 		sorted(s.InstanceTypes), s.Market, sorted(s.Reservations),
 		shapeImage(i),
 		shapeDisk{d.SizeGiB, *cmp.Or(d.ExtraGiB, new(0)), d.Type, d.ThroughputMiBps, d.IOPS},
 		shapeGuest{g.User, g.PreRunnerScript, g.Proxy, g.NoProxy, g.SwapMiB, g.StopNotice, g.StallTimeout, g.SkipGPUCheck, g.Scratch, g.Pull, g.NoUsage, g.HoldOnFailure},
 		sorted(s.Subnets), sorted(s.SecurityGroups), s.PublicIP, s.InstanceProfile, s.KeyName,
 		sorted(s.ExtraLabels), s.RunnerGroup, tags, override,
-	)
+	}
+	if s.Need.IsSet() { // as it was asked for too, so that a change of prices replaces no machine
+		parts = append(parts, shapeNeed(s.Need))
+	}
+	return digest(parts...)
 }
 
 // PoolDigest covers the Shape, and the other settings that are fixed on a machine at its launch.

@@ -48,9 +48,10 @@ type Spec struct {
 	Regions         []string
 	Market          Market
 	InstanceTypes   []string
+	Need            Need          // in place of InstanceTypes
 	Reservations    []string      // launch into these and nowhere else
 	CapacityTimeout time.Duration // how long to wait for capacity, quota or room under MaxMachines
-	MaxPrice        float64       // US dollars an hour, or yuan in China, for each machine
+	MaxPrice        float64       // an hour of each machine, in its region's currency
 	MaxMachines     int           // in the scope, across Regions
 	Pool            string        // where set, it is recorded, and MaxMachines counts only the machines started with it
 
@@ -139,7 +140,8 @@ func (s Spec) Resolved() Spec {
 	if needed := s.Disk.ThroughputMiBps * iopsPerMiBps; s.Disk.IOPS == 0 && needed > gp3IOPS {
 		s.Disk.IOPS = needed
 	}
-	if len(s.InstanceTypes) == 0 && len(s.Reservations) == 0 {
+	s.Need = s.Need.Resolved()
+	if len(s.InstanceTypes) == 0 && len(s.Reservations) == 0 && !s.Need.IsSet() {
 		s.InstanceTypes = []string{"g4dn.xlarge"}
 	}
 	if s.Image.Pattern != "" && len(s.Image.Owners) == 0 {

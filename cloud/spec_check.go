@@ -20,6 +20,8 @@ func (s Spec) Contradictions() []error {
 	}
 	refuse(s.Engine == EC2 && s.TerraformOverride != "",
 		"--engine ec2 would ignore --terraform-override: leave one of them out")
+	refuse(s.Need.IsSet() && len(s.InstanceTypes) > 0,
+		"--instance-type names the machine, and so cannot go with --gpu, --gpu-memory, --gpu-count, --cpus or --memory: keep one or the other")
 	refuse(s.RunnerGroup != "" && !s.Scope.IsOrg(),
 		"only an organization has runner groups: pass --org %s, or leave out --runner-group", s.Scope.Owner)
 	refuse(len(s.ExtraLabels) > input.MaxLabels, "there are %d --extra-labels: the limit is %d", len(s.ExtraLabels), input.MaxLabels)

@@ -25,7 +25,7 @@ jobs:
         with:
           mode: start
           github-token: ${{ secrets.RUNNERCTL_GITHUB_TOKEN }}
-          instance-type: g5.xlarge
+          gpu-memory: 24
           instance-profile: trainer
           scheduler-role: ${{ vars.RUNNERCTL_SCHEDULER_ROLE }}
           max-lifetime: 2h

@@ -31,7 +31,8 @@ jobs:
           mode: start
           github-token: ${{ secrets.RUNNERCTL_GITHUB_TOKEN }}
           region: us-east-1
-          instance-type: g4dn.xlarge
+          # Which machine: `runnerctl gpus` lists the choices, and gpu-memory: 24 would ask for 24 GB.
+          gpu: any
           max-lifetime: 2h
           scratch: true
           scheduler-role: ${{ vars.RUNNERCTL_SCHEDULER_ROLE }}

@@ -1,4 +1,4 @@
-# Runs one job on each of several GPU types.
+# Runs one job on each of several GPUs.
 #
 # GitHub keeps only the last cell's outputs of a matrix job, so this passes no
 # label on. Both jobs spell it out instead, from the run's id and the cell.
@@ -14,7 +14,7 @@ jobs:
   start:
     strategy:
       matrix:
-        type: [g4dn.xlarge, g5.xlarge]
+        gpu: [T4, A10G]
     runs-on: ubuntu-latest
     permissions:
       id-token: write
@@ -29,8 +29,8 @@ jobs:
           github-token: ${{ secrets.RUNNERCTL_GITHUB_TOKEN }}
           ledger: ${{ vars.RUNNERCTL_LEDGER }}
           # The run's id also tells clean-up that no other run can use the machine.
-          label: gpu-${{ github.run_id }}-${{ matrix.type }}
-          instance-type: ${{ matrix.type }}
+          label: gpu-${{ github.run_id }}-${{ matrix.gpu }}
+          gpu: ${{ matrix.gpu }}
           max-lifetime: 2h
           # No job begins until every cell has its machine, so the first must outwait the last.
           idle-timeout: 30m
@@ -41,8 +41,8 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        type: [g4dn.xlarge, g5.xlarge]
-    runs-on: gpu-${{ github.run_id }}-${{ matrix.type }}
+        gpu: [T4, A10G]
+    runs-on: gpu-${{ github.run_id }}-${{ matrix.gpu }}
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5

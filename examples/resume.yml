@@ -35,7 +35,7 @@ jobs:
           mode: start
           github-token: ${{ secrets.RUNNERCTL_GITHUB_TOKEN }}
           ledger: ${{ vars.RUNNERCTL_LEDGER }}
-          instance-type: g4dn.xlarge
+          gpu: any
           market: spot-first
           max-lifetime: 2h
           # Up to four machines in all, one after the other.

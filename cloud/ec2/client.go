@@ -16,6 +16,7 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
 
 	"github.com/runnerctl/runnerctl/internal/awsconfig"
+	"github.com/runnerctl/runnerctl/internal/pace"
 )
 
 const (
@@ -46,18 +47,24 @@ type Options struct {
 
 // Client reaches one AWS account in any region. It is safe for concurrent use.
 type Client struct {
-	cfg    aws.Config
-	skew   atomic.Int64 // EC2's clock minus ours, in nanoseconds
-	prices priceCache
-	made   time.Time
+	cfg      aws.Config
+	skew     atomic.Int64 // EC2's clock minus ours, in nanoseconds
+	made     time.Time
+	cacheDir string
 
-	mu       sync.Mutex
-	regional map[string]*regional
+	// What all plans share, by region.
+	gpuTypes pace.Recent[string, []InstanceType]
+	gpuZones pace.Recent[string, map[string][]string]
+	quotas   pace.Recent[regionalQuota, int]
+
+	mu         sync.Mutex
+	regional   map[string]*regional
+	priceBooks map[string]*priceBook
 }
 
 // New returns a Client. It makes no call.
 func New(ctx context.Context, opts Options) (c *Client, err error) {
-	c = &Client{regional: map[string]*regional{}, prices: priceCache{dir: opts.CacheDir}, made: time.Now()}
+	c = &Client{regional: map[string]*regional{}, priceBooks: map[string]*priceBook{}, cacheDir: opts.CacheDir, made: time.Now()}
 	client := awshttp.NewBuildableClient().WithTimeout(requestTimeout)
 	if opts.AWS != nil {
 		c.cfg = opts.AWS.Copy()

@@ -3,6 +3,8 @@ package ec2
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -28,9 +30,11 @@ type InstanceType struct {
 	GPUs  int // NVIDIA's only; a share of one counts as one
 	Metal bool
 
+	MemoryMiB   int
 	LocalDiskGB int // of all its NVMe instance store
 
 	GPUName          string // such as "T4"
+	GPUMemoryGB      int    // of each, as sold
 	PartialGPU       bool   // it has a share of a GPU
 	OtherAccelerator string // the name of one that is not NVIDIA's
 
@@ -38,8 +42,16 @@ type InstanceType struct {
 	NeedsENA     bool
 }
 
-// InstanceTypes returns those of the named types that the region has.
+// GPUText is "4 x L4 of 24 GB".
+func (t InstanceType) GPUText() string {
+	return fmt.Sprintf("%d x %s of %d GB", t.GPUs, t.GPUName, t.GPUMemoryGB)
+}
+
+// InstanceTypes returns those of the named types that the region has. A name may have wildcards.
 func (c *Client) InstanceTypes(ctx context.Context, region string, names []string) ([]InstanceType, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
 	in := &sdk.DescribeInstanceTypesInput{Filters: where("instance-type", names...)}
 	found, err := allPages(ctx, sdk.NewDescribeInstanceTypesPaginator(c.ec2(region), in),
 		func(page *sdk.DescribeInstanceTypesOutput) []types.InstanceTypeInfo { return page.InstanceTypes })
@@ -75,6 +87,9 @@ func newInstanceType(in types.InstanceTypeInfo) InstanceType {
 	if in.VCpuInfo != nil {
 		t.VCPUs = int(aws.ToInt32(in.VCpuInfo.DefaultVCpus))
 	}
+	if in.MemoryInfo != nil {
+		t.MemoryMiB = int(aws.ToInt64(in.MemoryInfo.SizeInMiB))
+	}
 	if len(in.SupportedBootModes) == 1 {
 		t.OnlyBootMode = string(in.SupportedBootModes[0])
 	}
@@ -102,4 +117,15 @@ func (t *InstanceType) addGPU(gpu types.GpuDeviceInfo) {
 	count, size := aws.ToInt32(gpu.Count), aws.ToFloat64(gpu.GpuPartitionSize)
 	t.GPUs += int(cmp.Or(count, aws.ToInt32(gpu.LogicalGpuCount), 1))
 	t.GPUName, t.PartialGPU = aws.ToString(gpu.Name), count == 0 || size > 0 && size < 1
+	if gpu.MemoryInfo != nil {
+		t.GPUMemoryGB = gigabytesAsSold(int(aws.ToInt32(gpu.MemoryInfo.SizeInMiB)))
+	}
+}
+
+// gigabytesAsSold undoes EC2's mix of units. It lists a T4's 16 GB as 16,384 MiB, and an L4's 24 GB as 22,888, which is 24 billion bytes.
+func gigabytesAsSold(mib int) int {
+	if mib%1024 == 0 {
+		return mib / 1024
+	}
+	return int(math.Round(float64(mib) * (1 << 20) / 1e9))
 }

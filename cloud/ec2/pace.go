@@ -9,8 +9,9 @@ type pacers struct {
 	reads      *rate.Limiter
 	writes     *rate.Limiter
 	parameters *rate.Limiter // SSM takes three writes a second
+	prices     *rate.Limiter // nearly all of the Pricing API's 10 and 5 a second, since a listing has a call for each region and then none for a day
 }
 
 func newPacers() pacers {
-	return pacers{reads: rate.NewLimiter(10, 50), writes: rate.NewLimiter(2.5, 50), parameters: rate.NewLimiter(2.5, 1)}
+	return pacers{reads: rate.NewLimiter(10, 50), writes: rate.NewLimiter(2.5, 50), parameters: rate.NewLimiter(2.5, 1), prices: rate.NewLimiter(5, 9)}
 }

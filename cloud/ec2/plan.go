@@ -32,7 +32,15 @@ type Candidate struct {
 	Kind        InstanceType
 	BootTimeout time.Duration
 	Until       time.Time // the latest deadline that it allows; zero for any
+
+	// The rest is set only where a need has chosen it.
+	Price  float64  // of an hour, in the region's Currency
+	Barred *Refusal // where it is larger than its quota, and so is worth no launch call
+	Dearer string   // says what a higher limit on price would reach, if anything
 }
+
+// PriceText shows the Price in its currency.
+func (c Candidate) PriceText() string { return report.Price(c.Price, Currency(c.Region)) }
 
 // Planner finds the placements for one launch.
 type Planner struct {
@@ -65,7 +73,7 @@ func (f *findings) mention(format string, args ...any) {
 	f.secondary = append(f.secondary, input.Mistakef(format, args...))
 }
 
-// Plan returns the placements in order: by region, market, type and zone.
+// Plan returns the placements in order: by region, market, type and zone or, for a need, cheapest first.
 func (p *Planner) Plan(ctx context.Context) ([]Candidate, []error) {
 	var (
 		f          findings
@@ -76,15 +84,18 @@ func (p *Planner) Plan(ctx context.Context) ([]Candidate, []error) {
 		f.excluded = append(f.excluded, res.errs...)
 		if len(res.errs) == 0 {
 			readable = append(readable, res)
-			candidates = append(candidates, p.candidatesIn(res, &f)...)
 		}
+	}
+	if p.choosesByPrice() {
+		candidates = p.cheapestFirst(readable, &f)
+	} else {
+		candidates = p.affordable(ctx, lo.FlatMap(readable, func(res *regionResources, _ int) []Candidate { return p.candidatesIn(res, &f) }), &f)
 	}
 	// What is nowhere to be seen may be in a region that could not be read.
 	if len(readable) == len(p.spec.Regions) {
 		f.fatal = append(f.fatal, p.unknownIDs(ctx, readable)...)
 		p.checkTypesExist(readable, &f)
 	}
-	candidates = p.affordable(ctx, candidates, &f)
 
 	if key := cloud.UnreadableTagKey(p.spec.Tags); key != "" {
 		p.log.Warn("EC2 lets no machine read its tags if one is named like %q, so hold, extend, drain and --reuse-idle cannot reach this one: "+
@@ -114,6 +125,10 @@ func (p *Planner) checkTypesExist(resources []*regionResources, f *findings) {
 		if !exists(name) {
 			f.exclude("there is no instance type %s in %s: check --instance-type and --region", name, regions)
 		}
+	}
+	if p.spec.Need.IsSet() {
+		types := lo.FlatMap(resources, func(res *regionResources, _ int) []InstanceType { return res.survey.types })
+		f.excluded = append(f.excluded, unmet(p.spec.Need, p.spec.Regions, types)...)
 	}
 	if name := p.spec.OnOOM; name != "" && !exists(name) {
 		f.refuse("there is no instance type %s in %s: check --on-oom and --region", name, regions)
@@ -209,6 +224,8 @@ func (p *Planner) reserved(res *regionResources, onDemand []Candidate, f *findin
 			f.exclude("%s begins at %s: launch after that", r.ID, report.Time(r.Start))
 		case r.State != "active":
 			f.exclude("%s is %s: pass a --capacity-reservation that is active", r.ID, r.State)
+		case !slices.Contains(res.typeNames, r.Type) && p.spec.Need.IsSet():
+			f.exclude("%s holds %s, which does not have %s: ask for less, or leave the GPU's settings out", r.ID, r.Type, p.spec.Need)
 		case !slices.Contains(res.typeNames, r.Type):
 			f.exclude("%s holds %s: add that to --instance-type, or leave the type out", r.ID, r.Type)
 		case !fits:

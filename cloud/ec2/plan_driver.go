@@ -19,8 +19,10 @@ var (
 // hasDriver reports to f, and returns false, where the type's GPUs are sure never to answer under the image.
 // Where they only might not, it warns.
 func (p *Planner) hasDriver(kind InstanceType, image Image, f *findings) bool {
+	// A script or a job that installs a driver is meant for the GPU that its author had in mind, and not for any that a need may come to.
+	isNamed := !p.choosesByPrice() || len(p.spec.Need.GPUs) > 0 || kind.Name == p.spec.OnOOM
 	// Anybody's own image may have any driver, whatever its name.
-	if p.spec.Guest.SkipGPUCheck || !image.Official && !p.spec.Image.IsDefault() {
+	if p.spec.Guest.SkipGPUCheck && (isNamed || specialDriver(kind) == "") || !image.Official && !p.spec.Image.IsDefault() {
 		return true
 	}
 	name := "the default image"
@@ -33,7 +35,7 @@ func (p *Planner) hasDriver(kind InstanceType, image Image, f *findings) bool {
 
 	need := specialDriver(kind)
 	switch lacks := need != "" && hasOpenDriver && !describesFamily(image, kind); {
-	case lacks && hasScript:
+	case lacks && hasScript && isNamed:
 		p.log.Warn("%s needs %s, which %s lacks, so its boot fails unless --pre-runner-script installs it", kind.Name, need, name)
 	case lacks && kind.Name == p.spec.OnOOM: // a retry has no other type to fall back on
 		f.refuse("--on-oom %s needs %s, which %s lacks: %s", kind.Name, need, name, fix)

@@ -10,9 +10,9 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/awserr"
 	"github.com/runnerctl/runnerctl/internal/input"
-	"github.com/runnerctl/runnerctl/internal/progress"
 )
 
 // The security groups that a machine gets where none is given, best first.
@@ -29,6 +29,7 @@ type regionResources struct {
 	region string
 	errs   []error // any makes the rest incomplete
 
+	survey       survey // for a need
 	reservations []Reservation
 	typeNames    []string
 	types        []InstanceType
@@ -83,7 +84,11 @@ func (p *Planner) readTypesAndImages(ctx context.Context, res *regionResources) 
 			}
 		}
 	}
-	if len(res.typeNames) > 0 {
+	if p.spec.Need.IsSet() {
+		if err := p.readTypesOfNeed(ctx, res); err != nil {
+			return err
+		}
+	} else if len(res.typeNames) > 0 {
 		var offerings sync.WaitGroup
 		defer offerings.Wait()
 		offerings.Go(func() {
@@ -100,6 +105,21 @@ func (p *Planner) readTypesAndImages(ctx context.Context, res *regionResources) 
 		}
 	}
 	res.images, err = p.findImages(ctx, res)
+	return err
+}
+
+func (p *Planner) readTypesOfNeed(ctx context.Context, res *regionResources) (err error) {
+	if res.survey, err = p.aws.survey(ctx, res.region, p.spec.Need, p.spec.Markets()); err != nil {
+		return err
+	}
+	p.log.OptionalError(ctx, res.survey.zonesErr)
+	p.log.OptionalError(ctx, res.survey.quotaErr)
+	names := convert(res.survey.matches, func(t InstanceType) string { return t.Name })
+	if len(p.spec.Reservations) > 0 {
+		names = lo.Intersect(names, res.typeNames)
+	}
+	larger, err := p.aws.InstanceTypes(ctx, res.region, lo.Compact([]string{p.spec.OnOOM}))
+	res.typeNames, res.types, res.zones = names, slices.Concat(res.survey.matches, larger), res.survey.zones
 	return err
 }
 
@@ -159,7 +179,8 @@ func (p *Planner) homesOf(ctx context.Context, ids []string) map[string]string {
 	defer cancel()
 	others, _ := p.aws.OtherRegions(ctx, p.spec.Regions) // a failure costs only the hint
 
-	quiet := Planner{aws: p.aws, spec: p.spec, log: new(progress.Log)}
+	quiet := p.quiet()
+	quiet.spec.Need = cloud.Need{} // no id depends on it
 	homes := map[string]string{}
 	for _, res := range quiet.readRegions(ctx, others) {
 		for _, id := range ids {

@@ -37,7 +37,8 @@ var (
 		"hpc": {"HPC", "L-F7808C92", ""},
 		"u":   {"High Memory", "L-43DA4232", ""},
 	}
-	leadingLetters = regexp.MustCompile(`^[a-z]*`)
+	leadingLetters   = regexp.MustCompile(`^[a-z]*`)
+	namedInSpotQuota = regexp.MustCompile(`^p[2-5]\D`)
 )
 
 // QuotaOf returns the quota that a machine counts against.
@@ -58,8 +59,16 @@ func QuotaOf(instanceType string, market cloud.Market) Quota {
 	return Quota{"Running On-Demand " + family.name + " instances", family.onDemand}
 }
 
-// URL returns the page on which the quota is raised.
+// isQuotaCertain is false for a P family as spot, unless a quota's name has that family in it.
+func isQuotaCertain(instanceType string, market cloud.Market) bool {
+	return market != cloud.Spot || !strings.HasPrefix(instanceType, "p") || namedInSpotQuota.MatchString(instanceType)
+}
+
+// URL returns the page on which the quota is raised, or words for it where the console is not public.
 func (q Quota) URL(region string) string {
+	if partitionOf(region).console == "" {
+		return "the console's page for the quota " + q.Code
+	}
 	return "https://" + region + "." + partitionOf(region).console + "/servicequotas/home/services/ec2/quotas/" + q.Code
 }
 

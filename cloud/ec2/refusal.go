@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/awserr"
 	"github.com/runnerctl/runnerctl/internal/input"
@@ -113,7 +115,7 @@ func (cr *Creator) classify(c Candidate, err error) error {
 		quota := QuotaOf(c.Type, c.Market)
 		reach, r.Remedy, r.Refine = sameQuota|sameMarket|noSmaller, TryLater, cr.explainQuota
 		r.Cause = fmt.Sprintf("over the quota %q in %s", quota.Name, c.Region)
-		r.HeldBy = func(m cloud.Machine) bool { return m.Region == c.Region && QuotaOf(m.Type, m.Market) == quota }
+		r.HeldBy = countsAgainstQuotaOf(c)
 	case kind == kindNoSpot:
 		reach = sameMarket
 		r.Cause = "the account has no role for spot: run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com` once"
@@ -143,19 +145,31 @@ func noCapacity(r *Refusal) *Refusal {
 func (cr *Creator) explainQuota(ctx context.Context, r *Refusal) {
 	ctx, cancel := context.WithTimeout(ctx, OptionalTimeout)
 	defer cancel()
-	c, quota := r.Of, QuotaOf(r.Of.Type, r.Of.Market)
-	limit, err := cr.aws.QuotaVCPUs(ctx, c.Region, quota)
-	state := "has no room"
-	if err == nil {
-		state = fmt.Sprintf("is %d vCPUs, which leaves no room", limit)
-	}
-	r.Cause = fmt.Sprintf("the quota %q in %s %s for the %d vCPUs of a %s: raise it at %s",
-		quota.Name, c.Region, state, c.Kind.VCPUs, c.Type, quota.URL(c.Region))
+	c := r.Of
+	limit, err := cr.aws.QuotaVCPUs(ctx, c.Region, QuotaOf(c.Type, c.Market))
+	r.Cause = quotaCause(c, lo.Ternary(err == nil, &limit, nil))
 	if err == nil && limit < c.Kind.VCPUs {
 		r.Remedy = ChangeAccount
 	}
-	if err == nil && limit == 0 {
-		r.Cause += " (an account on AWS's Free plan must first upgrade to a paid one)"
+}
+
+// quotaCause takes the quota's size, or nil where that is unknown.
+func quotaCause(c Candidate, limit *int) string {
+	quota, state := QuotaOf(c.Type, c.Market), "has no room"
+	if limit != nil {
+		state = fmt.Sprintf("is %d vCPUs, which leaves no room", *limit)
+	}
+	cause := fmt.Sprintf("the quota %q in %s %s for the %d vCPUs of a %s: raise it at %s",
+		quota.Name, c.Region, state, c.Kind.VCPUs, c.Type, quota.URL(c.Region))
+	if limit != nil && *limit == 0 {
+		cause += " (an account on AWS's Free plan must first upgrade to a paid one)"
+	}
+	return cause
+}
+
+func countsAgainstQuotaOf(c Candidate) func(cloud.Machine) bool {
+	return func(m cloud.Machine) bool {
+		return m.Region == c.Region && QuotaOf(m.Type, m.Market) == QuotaOf(c.Type, c.Market)
 	}
 }
 

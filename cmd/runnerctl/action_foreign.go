@@ -33,6 +33,7 @@ var foreignNames = map[string]string{
 
 	"cloud-aws-security-group": "security-group",
 	"cloud-aws-subnet":         "subnet",
+	"cloud-gpu":                "gpu",
 	"cloud-hdd-size":           "disk-size",
 	"cloud-metadata":           "tags",
 	"cloud-permission-set":     "instance-profile",

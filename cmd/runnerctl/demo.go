@@ -87,12 +87,12 @@ func (a *app) runDemo(ctx context.Context, w *sandbox.World) error {
 	}
 
 	a.print("")
-	a.print("$ runnerctl start --engine ec2 --instance-type g5.xlarge")
+	a.print("$ runnerctl start --engine ec2 --gpu-memory 24   # while EC2 has run out of L4s")
 	return a.launchOnBudget(ctx, ledgerServices{}, provision.StartOptions{
 		GitHub: clients.GitHub, Cloud: clients.Cloud,
 		Spec: cloud.Spec{
 			Scope: connect.Repo, Regions: regions,
-			Engine: cloud.EC2, InstanceTypes: []string{"g5.xlarge"},
+			Engine: cloud.EC2, Need: cloud.Need{GPUMemoryGB: 24},
 		},
 	}, false)
 }

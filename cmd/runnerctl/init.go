@@ -14,20 +14,21 @@ import (
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/examples"
 	"github.com/runnerctl/runnerctl/internal/input"
 )
 
 type initOptions struct {
-	action        string
-	regions       []string
-	instanceTypes []string
-	org           input.Repo
-	auth          string
-	ledger        string
-	force         bool
-	serve         bool
+	action  string
+	regions []string
+	machine cloud.Spec // its Need or its InstanceTypes
+	org     input.Repo
+	auth    string
+	ledger  string
+	force   bool
+	serve   bool
 }
 
 func (a *app) initCommand() *cobra.Command {
@@ -36,10 +37,11 @@ func (a *app) initCommand() *cobra.Command {
 		Use:   "init",
 		Short: "Write the GPU and cleanup workflows for this repository",
 		Example: `  runnerctl init --action OWNER/runnerctl@v1 --region us-east-2
-  runnerctl init --action OWNER/runnerctl@v1 --org acme --auth app --instance-type g6.xlarge,g5.xlarge
+  runnerctl init --action OWNER/runnerctl@v1 --org acme --auth app --gpu-memory 24
   runnerctl init --serve --region us-east-2`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			a.settleNeedOrType(cmd.Flags(), &o.machine)
 			dir, err := o.complete(cmd.Context())
 			if err != nil {
 				return input.Mistake(err)
@@ -66,12 +68,13 @@ func (a *app) initCommand() *cobra.Command {
 	flags.SortFlags = false
 	kind[string]{name: "OWNER/runnerctl@REF", parse: actionRef}.flag(flags, &o.action, "action", "", "where the workflows get the action (default: where this repository's other workflows do)")
 	listOf("LIST", input.Regions).flag(flags, &o.regions, "region", "", "the regions to launch in, best first (default: the AWS configuration's)")
-	listOf("LIST", input.InstanceTypes).flag(flags, &o.instanceTypes, "instance-type", defaults.InstanceTypes[0], "instance types, best first")
+	listOf("LIST", input.InstanceTypes).flag(flags, &o.machine.InstanceTypes, "instance-type", "", "instance types, best first (default: ask for any GPU)")
 	kind[input.Repo]{name: "NAME", parse: input.Organization}.flag(flags, &o.org, "org", "", "register the runners with this organization, not with the repository")
 	choice("token", "app").flag(flags, &o.auth, "auth", "token", "whether the workflows reach GitHub with a token or as an App")
 	kind[string]{name: "ADDRESS", parse: bucketLedger}.flag(flags, &o.ledger, "ledger", "", "have the workflows keep this s3://BUCKET/PREFIX, and report on it each week (default: the repository's variable RUNNERCTL_LEDGER, and no report)")
 	boolean.flag(flags, &o.serve, "serve", "", "write a pools file and a workflow for serve, in place of those for the action")
 	boolean.flag(flags, &o.force, "force", "", "replace workflows that exist")
+	needFlags(flags, &o.machine.Need)
 	return cmd
 }
 
@@ -128,7 +131,18 @@ func (o *initOptions) complete(ctx context.Context) (dir string, err error) {
 			o.regions, regionErr = input.Regions(o.regions[0])
 		}
 	}
-	return dir, errors.Join(rootErr, actionErr, regionErr)
+	return dir, errors.Join(rootErr, actionErr, regionErr, errors.Join(o.machine.Resolved().Contradictions()...))
+}
+
+// machineSettings say which machine to get, each as a key and a value.
+func (o *initOptions) machineSettings() [][2]string {
+	switch {
+	case o.machine.Need.IsSet():
+		return needSettings(o.machine.Need)
+	case len(o.machine.InstanceTypes) == 0 && ec2.HasPriceList(o.regions[0]): // there is no choosing without prices
+		return [][2]string{{"gpu", input.AnyGPU}}
+	}
+	return [][2]string{{"instance-type", strings.Join(o.machine.Resolved().InstanceTypes, ",")}}
 }
 
 func repositoryRoot() (string, error) {
@@ -169,6 +183,8 @@ func actionUsedIn(dir string) (string, error) {
 	return "", fmt.Errorf("this repository's workflows use %s: choose one with --action", strings.Join(found, " and "))
 }
 
+var anyGPULine = regexp.MustCompile(`(?m)^(?P<indent> *)gpu: any\n`)
+
 // fillIn changes an example as text, since a YAML encoder would lose its layout.
 func (o *initOptions) fillIn(example string) string {
 	const (
@@ -187,14 +203,17 @@ func (o *initOptions) fillIn(example string) string {
 	if o.ledger != "" {
 		chosenLedger = "ledger: " + yamlText(o.ledger)
 	}
+	var machine string
+	for _, s := range o.machineSettings() {
+		machine += "${indent}" + s[0] + ": " + s[1] + "\n" // only names and numbers, so no quotes
+	}
+	example = anyGPULine.ReplaceAllString(strings.ReplaceAll(example, "\r\n", "\n"), machine)
 	return strings.NewReplacer(
-		"\r\n", "\n",
 		token, access,
 		ledger, chosenLedger,
 		"uses: "+placeholderAction, "uses: "+yamlText(o.action),
 		"aws-region: us-east-1", "aws-region: "+yamlText(o.regions[0]),
 		"region: us-east-1", "region: "+yamlText(strings.Join(o.regions, ",")),
-		"instance-type: g4dn.xlarge", "instance-type: "+yamlText(strings.Join(o.instanceTypes, ",")),
 	).Replace(example)
 }
 
@@ -220,7 +239,10 @@ func (o *initOptions) ledgerArgument() string {
 
 func (o *initOptions) nextSteps(files []newFile) page {
 	regions := strings.Join(o.regions, ",")
-	check := "runnerctl doctor --region " + regions + " --instance-type " + strings.Join(o.instanceTypes, ",")
+	check := "runnerctl doctor --region " + regions
+	for _, s := range o.machineSettings() {
+		check += " --" + s[0] + " " + s[1]
+	}
 	if o.org.Owner != "" {
 		check += " --org " + o.org.Owner
 	}

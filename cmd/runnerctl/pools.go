@@ -59,7 +59,7 @@ func (s *poolSettings) keyFlags() *pflag.FlagSet {
 }
 
 func poolKeys() pool.Keys {
-	keys := pool.Keys{Refused: refusedKeys}
+	keys := pool.Keys{Refused: refusedKeys, Alternatives: [2][]string{needKeys, typeKeys}}
 	new(poolSettings).keyFlags().VisitAll(func(f *pflag.Flag) { keys.Known = append(keys.Known, f.Name) })
 	return keys
 }

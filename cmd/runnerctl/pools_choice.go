@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 
 	"github.com/spf13/pflag"
 
@@ -46,9 +47,9 @@ func (a *app) loadPools(ctx context.Context, o *launchOptions) (pools []pool.Poo
 	return pools, true, err
 }
 
-// applyPool fills in the flags that no flag, input or variable has set.
+// applyPool fills in the flags that no flag, input or variable has set, or has replaced.
 func (a *app) applyPool(ctx context.Context, o *launchOptions, flags *pflag.FlagSet) error {
-	c := o.fromPool
+	c, replaced := o.fromPool, a.settleNeedOrType(flags, &o.settings.Spec)
 	if c.name == "" {
 		if a.namesConfig(flags) {
 			return input.Mistake(errors.New("--config would be ignored: say which of its pools to use with --pool"))
@@ -73,7 +74,7 @@ func (a *app) applyPool(ctx context.Context, o *launchOptions, flags *pflag.Flag
 	var mistakes []error
 	for _, s := range append([]pool.Setting{{Key: "max-machines", Value: defaultPoolLimit}}, chosen.Settings...) {
 		switch f := flags.Lookup(s.Key); {
-		case f == nil, !isSet(s.Value), a.isGiven(f): // only serve has the keys that are no flags
+		case f == nil, !isSet(s.Value), a.isGiven(f), slices.Contains(replaced, s.Key): // only serve has the keys that are no flags
 		case isFetched && namesCheckoutFile(s):
 			mistakes = append(mistakes, s.Errorf("%s: the action takes no file from a checkout on a pool's word: pass it as an input", s.Key))
 		default:

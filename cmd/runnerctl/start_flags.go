@@ -36,6 +36,7 @@ type startSettings struct {
 
 func (s *startSettings) flags(flags *pflag.FlagSet) {
 	flags.SortFlags = false
+	needFlags(flags, &s.Need)
 	s.placementFlags(flags)
 	s.runnerFlags(flags)
 	s.machineFlags(flags)
@@ -49,13 +50,13 @@ func (s *startSettings) flags(flags *pflag.FlagSet) {
 
 func (s *startSettings) placementFlags(flags *pflag.FlagSet) {
 	defer under(flags, "Which machine, and where")()
-	listOf("LIST", input.InstanceTypes).flag(flags, &s.InstanceTypes, "instance-type", "", "instance types, best first (default: "+defaults.InstanceTypes[0]+", or the reservation's)")
-	choice(cloud.OnDemand, cloud.Spot, cloud.SpotFirst).flag(flags, &s.Market, "market", string(defaults.Market), "how to buy the machine")
+	listOf("LIST", input.InstanceTypes).flag(flags, &s.InstanceTypes, "instance-type", "", "instance types, best first, in place of asking for a GPU (default: "+defaults.InstanceTypes[0]+", or the reservation's)")
+	markets.flag(flags, &s.Market, "market", string(defaults.Market), "how to buy the machine")
 	idsOf("subnet").flag(flags, &s.Subnets, "subnet", "", "subnets, best first (default: the default VPC's)")
 	idsOf("cr").flag(flags, &s.Reservations, "capacity-reservation", "", "launch only into these capacity reservations or Capacity Blocks")
 	duration.flag(flags, &s.CapacityTimeout, "capacity-timeout", "", "wait this long for capacity, quota or room under --max-machines")
 	count(1, largestMatrix).flag(flags, &s.Count, "count", strconv.Itoa(defaults.Count), "how many machines; all of them or none")
-	kind[float64]{name: "USD", parse: priceLimit}.flag(flags, &s.MaxPrice, "max-price", "", "launch no machine that costs more than this an hour")
+	hourlyLimit.flag(flags, &s.MaxPrice, "max-price", "", "launch no machine that costs more than this an hour (default: when asking for a GPU, twice the cheapest match on demand)")
 	count(1, mostMachines).flag(flags, &s.MaxMachines, "max-machines", "", "allow the repository or organization at most this many machines")
 }
 
@@ -113,7 +114,11 @@ func (s *startSettings) endingFlags(flags *pflag.FlagSet) {
 	boolean.flag(flags, &s.Force, "force", "", "let a rollback end machines even if a job is working on them")
 }
 
-var filePath = kind[string]{name: "PATH", parse: input.Text}
+var (
+	filePath    = kind[string]{name: "PATH", parse: input.Text}
+	markets     = choice(cloud.OnDemand, cloud.Spot, cloud.SpotFirst)
+	hourlyLimit = kind[float64]{name: "USD", parse: priceLimit}
+)
 
 func idsOf(prefix string) kind[[]string] {
 	return listOf("LIST", func(s string) ([]string, error) { return input.IDs(s, prefix) })

@@ -6,7 +6,8 @@ defaults:
 
 pools:
   gpu: # a job asks for it with runs-on: gpu
-    instance-type: g4dn.xlarge
+    # Which machine: `runnerctl gpus` lists the choices, and gpu-memory: 24 would ask for 24 GB.
+    gpu: any
     max-machines: 4
     # Each warm machine spares a job its wait, and is paid for while it is idle.
     # warm: 1

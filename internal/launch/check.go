@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/guest"
@@ -32,7 +34,8 @@ func (l *Launcher) Check(ctx context.Context, req Request, engine *ec2.Engine) (
 			left = append(left, c.Placement)
 		}
 	}
-	for _, r := range refused.refusals {
+	barred := lo.Uniq(lo.FilterMap(p.candidates, func(c ec2.Candidate, _ int) (*ec2.Refusal, bool) { return c.Barred, c.Barred != nil }))
+	for _, r := range slices.Concat(barred, refused.refusals) {
 		switch {
 		case len(left) > 0:
 			req.Log.Warn("%s is left out: %s", r.Of, r.Cause)

@@ -64,7 +64,7 @@ func (l *Launcher) AfterEarlierLosses(ctx context.Context, req Request) cloud.Sp
 	}
 	if lost.outOfMemory && spec.OnOOM != "" {
 		req.Log.Note("an earlier attempt ran out of memory, so this one gets %s", spec.OnOOM)
-		spec.InstanceTypes = []string{spec.OnOOM}
+		spec.InstanceTypes, spec.Need = []string{spec.OnOOM}, cloud.Need{}
 	}
 	return spec.Resolved()
 }

@@ -63,14 +63,31 @@ func (round refusedRound) failure(waited time.Duration, cutShort string) error {
 		return input.Mistake(&noMachineError{text, round[0].Err})
 	case cutShort != "":
 		text += "\nThe wait ended early, since " + cutShort
+	case round.mayPass() && round.byNeed():
+		text += "\nList more in --region, ask for less, or wait longer with --capacity-timeout"
 	case round.mayPass():
 		text += "\nList more in --instance-type, --subnet or --region, or wait longer with --capacity-timeout"
 	}
 	return &noMachineError{text, round[0].Err}
 }
 
-// causes has a line for each cause. Placements that a policy denies alike share one, since its fix is long.
+func (round refusedRound) byNeed() bool { return round[0].Of.Price > 0 }
+
+// causes has a line for each cause. A need may have a hundred placements, so those without capacity share one.
 func (round refusedRound) causes() []string {
+	if !round.byNeed() {
+		return round.causesByPlacement()
+	}
+	full, others := lo.FilterReject(round, func(r ec2.Refusal, _ int) bool { return r.NoCapacity })
+	var shortage string
+	if len(full) > 0 {
+		shortage = "no capacity for " + summarize(lo.Map(full, func(r ec2.Refusal, _ int) ec2.Candidate { return r.Of }))
+	}
+	return lo.Compact(slices.Concat([]string{shortage}, others.causesByPlacement(), []string{round[0].Of.Dearer}))
+}
+
+// causesByPlacement gives placements that a policy denies alike one line, since its fix is long.
+func (round refusedRound) causesByPlacement() []string {
 	var lines []string
 	for i, r := range round {
 		alike := func(other ec2.Refusal) bool { return r.Remedy == ec2.ChangeSettings && other.Cause == r.Cause }

@@ -28,6 +28,9 @@ func (u *unavailablePlacements) add(r *ec2.Refusal) {
 
 // find returns the latest refusal that rules the candidate out. One that waiting may mend counts only if it came since then.
 func (u *unavailablePlacements) find(c ec2.Candidate, since time.Time) *ec2.Refusal {
+	if c.Barred != nil {
+		return c.Barred
+	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for _, r := range slices.Backward(u.refusals) {

@@ -32,6 +32,17 @@ type Keys struct {
 	Known []string
 	// Refused are flags that a pool cannot have, each with the reason and the fix.
 	Refused []RefusedKey
+	// Alternatives are two sets of keys that say the same thing. A pool that has one gets none of the other from the defaults.
+	Alternatives [2][]string
+}
+
+// rivalOf returns the pool's setting, if it has one, from the alternative to the key's set.
+func (k Keys) rivalOf(key string, p Pool) (Setting, bool) {
+	return lo.Find(p.Settings, func(s Setting) bool {
+		one, other := k.Alternatives[0], k.Alternatives[1]
+		return strings.TrimSpace(s.Value) != "" &&
+			(slices.Contains(one, key) && slices.Contains(other, s.Key) || slices.Contains(other, key) && slices.Contains(one, s.Key))
+	})
 }
 
 // looksSecret matches the keys under which people would put a credential.
@@ -214,22 +225,33 @@ func (r *reader) pools(node *yaml.Node, defaults []Setting) (pools []Pool) {
 			r.mistake(e.line, "pool %s is on line %d too: labels have no letter case, so rename one", name, pools[twin].Line)
 		case name == "defaults":
 			r.mistake(e.line, "defaults belongs beside pools, not under it: take its indentation away")
-		case slices.Contains(r.keys.Known, name) && e.value.Kind != yaml.MappingNode:
+		case slices.Contains(r.keys.Known, name) && e.value.Kind != yaml.MappingNode && !isEmpty(e.value): // gpu is a key, and the commonest name for a pool
 			r.mistake(e.line, "%s is a setting, where a pool's name should be: indent it under one", name)
 		default:
-			p := Pool{Place: Place{r.file, e.line}, Name: name, Settings: r.settings(e.value, "pool "+name)}
-			for _, s := range defaults {
-				switch own, has := p.Setting(s.Key); {
-				case !has:
-					p.Settings = append(p.Settings, s)
-				case own.isBare && s.Value != "":
-					p.Warnings = append(p.Warnings, own.Errorf(`%s has no value, so pool %s does not get the one on line %d: give it one, delete it, or write "" if you mean that`, s.Key, name, s.Line))
-				}
-			}
-			pools = append(pools, p)
+			pools = append(pools, r.withDefaults(Pool{Place: Place{r.file, e.line}, Name: name, Settings: r.settings(e.value, "pool "+name)}, defaults))
 		}
 	}
 	return pools
+}
+
+func (r *reader) withDefaults(written Pool, defaults []Setting) Pool {
+	p := written
+	for _, s := range defaults {
+		_, isReplaced := r.keys.rivalOf(s.Key, written)
+		switch own, has := written.Setting(s.Key); {
+		case isReplaced:
+		case !has:
+			p.Settings = append(p.Settings, s)
+		case own.isBare && s.Value != "":
+			p.Warnings = append(p.Warnings, own.Errorf(`%s has no value, so pool %s does not get the one on line %d: give it one, delete it, or write "" if you mean that`, s.Key, p.Name, s.Line))
+		}
+	}
+	for _, s := range p.Settings {
+		if rival, has := r.keys.rivalOf(s.Key, p); has && strings.TrimSpace(s.Value) != "" && slices.Contains(r.keys.Alternatives[0], s.Key) {
+			r.mistake(s.Line, "%s cannot go with %s, on line %d, since each says which machine to get: keep one", s.Key, rival.Key, rival.Line)
+		}
+	}
+	return p
 }
 
 func (r *reader) settings(node *yaml.Node, owner string) (settings []Setting) {

@@ -11,11 +11,13 @@ import (
 // BootTime is how long a machine launched into the demo takes to come online.
 const BootTime = time.Second
 
-// BadNight returns a world in which the usual things have gone wrong, and in
-// whose first zone GPUs have run out.
+// BadNight returns a world in which the usual things have gone wrong. Its first zone
+// has run out of GPUs, and the others of the cheapest L4s.
 func BadNight() *sandbox.World {
 	w := sandbox.New(sandbox.Options{Seed: 1, Boot: sandbox.BootAfter(BootTime)})
 	w.Refuse(sandbox.Refusal{Zone: "us-east-1a"})
+	w.Refuse(sandbox.Refusal{Type: "g6.xlarge"})
+	w.Refuse(sandbox.Refusal{Type: "g6.2xlarge"})
 	sweepThatFilledItsDisks(w)
 
 	// Somebody deleted its runner in GitHub's settings, which ends no instance.

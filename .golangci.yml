@@ -53,7 +53,7 @@ linters:
             - pkg: github.com/runnerctl/runnerctl/terraform
             - pkg: github.com/aws
         history:
-          files: ["**/internal/history/*.go", "**/internal/ledger/*.go", "!$test"]
+          files: ["**/internal/history/*.go", "**/internal/ledger/*.go", "**/internal/budget/*.go", "!$test"]
           deny:
             - pkg: github.com/runnerctl/runnerctl/cmd
             - pkg: github.com/runnerctl/runnerctl/internal/cli

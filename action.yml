@@ -13,8 +13,18 @@ inputs:
     description: "[start, doctor] take the settings that are not given from this pool"
   config:
     description: "[start, doctor] the pools file, or its text; the action reads it from the default branch (default: .github/runnerctl.yml)"
+  gpu:
+    description: "[start, doctor] GPUs that will do, such as L4,A10G or any; the cheapest that can be had is chosen"
+  gpu-memory:
+    description: "[start, doctor] at least this memory on each GPU, in GB as sold: an L4 has 24"
+  gpu-count:
+    description: "[start, doctor] at least this many GPUs (default: 1)"
+  cpus:
+    description: "[start, doctor] at least this many vCPUs beside the GPU"
+  memory:
+    description: "[start, doctor] at least this much main memory beside the GPU, in GiB"
   instance-type:
-    description: "[start, doctor] instance types, best first (default: g4dn.xlarge, or the reservation's)"
+    description: "[start, doctor] instance types, best first, in place of asking for a GPU (default: g4dn.xlarge, or the reservation's)"
   market:
     description: "[start, doctor] how to buy the machine (default: on-demand)"
   subnet:
@@ -26,7 +36,7 @@ inputs:
   count:
     description: "[start, doctor] how many machines; all of them or none (default: 1)"
   max-price:
-    description: "[start, doctor] launch no machine that costs more than this an hour"
+    description: "[start, doctor] launch no machine that costs more than this an hour (default: when asking for a GPU, twice the cheapest match on demand)"
   max-machines:
     description: "[start, doctor] allow the repository or organization at most this many machines"
   label:
@@ -110,7 +120,7 @@ inputs:
   ledger:
     description: "[start, stop, status, reconcile, why, report, doctor] where each machine's cost and end are kept: s3://BUCKET/PREFIX or a folder"
   budget:
-    description: "[start, status, reconcile, doctor] launch nothing once the ledger's cost for this month has reached this; reconcile only announces it"
+    description: "[start, status, reconcile, doctor] launch nothing that could take a month's cost past this; reconcile only announces it"
   json:
     description: "[start, stop, hold, extend, drain, status, reconcile, list, why, report, time-left, doctor] print the result as JSON"
   repo:

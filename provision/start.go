@@ -10,6 +10,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/launch"
 	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/runner"
@@ -21,8 +22,9 @@ type StartOptions struct {
 	GitHub *runner.Client
 	Cloud  *ec2.Client
 	cloud.Spec
-	Workflow launch.Workflow
-	Bucket   launch.Bucket // nil where there is none
+	Workflow  launch.Workflow
+	Bucket    launch.Bucket // nil where there is none
+	Allowance budget.Allowance
 
 	// Progress and Secret, where set, may be called from several goroutines at
 	// once. Secret is given each credential before it is used, for masking.
@@ -73,7 +75,7 @@ type prepared struct {
 
 func prepare(ctx context.Context, o StartOptions, backend backendOpener) (p prepared, problems []error) {
 	log := &progress.Log{Progress: o.Progress, Secret: o.Secret}
-	p.request = launch.Request{Spec: o.Resolved(), Workflow: o.Workflow, Bucket: o.Bucket, Log: log, Publish: o.Publish}
+	p.request = launch.Request{Spec: o.Resolved(), Workflow: o.Workflow, Bucket: o.Bucket, Allowance: o.Allowance, Log: log, Publish: o.Publish}
 	if problems := p.request.Contradictions(); len(problems) > 0 {
 		return p, problems
 	}

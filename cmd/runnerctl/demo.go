@@ -88,7 +88,7 @@ func (a *app) runDemo(ctx context.Context, w *sandbox.World) error {
 
 	a.print("")
 	a.print("$ runnerctl start --engine ec2 --gpu-memory 24   # while EC2 has run out of L4s")
-	return a.launchOnBudget(ctx, ledgerServices{}, provision.StartOptions{
+	return a.launchAndRecord(ctx, ledgerServices{}, provision.StartOptions{
 		GitHub: clients.GitHub, Cloud: clients.Cloud,
 		Spec: cloud.Spec{
 			Scope: connect.Repo, Regions: regions,

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/cli/doctor"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
 	"github.com/runnerctl/runnerctl/internal/controller"
@@ -50,7 +52,7 @@ mode: doctor. With --config and no --pool, it checks every pool, as serve would.
 			if err != nil {
 				return err
 			}
-			return a.finishDoctor(cmd.Context(), &o, doctor.Examine(cmd.Context(), opts))
+			return a.finishDoctor(cmd.Context(), &o, opts.Allowance, doctor.Examine(cmd.Context(), opts))
 		},
 	}
 	o.flags(cmd.Flags())
@@ -60,7 +62,7 @@ mode: doctor. With --config and no --pool, it checks every pool, as serve would.
 // doctorOfFile checks every pool of a file.
 func (a *app) doctorOfFile(ctx context.Context, o *launchOptions, flags *pflag.FlagSet) error {
 	for _, key := range poolKeys().Known {
-		if f := flags.Lookup(key); f != nil && key != "region" && key != "scheduler-role" && a.isGiven(f) && !isSet(os.Getenv(variableFor(key))) {
+		if f := flags.Lookup(key); f != nil && !slices.Contains([]string{"region", "scheduler-role", "budget"}, key) && a.isGiven(f) && !isSet(os.Getenv(variableFor(key))) {
 			return input.Mistakef("--%s would be ignored, since each pool is checked as the file has it: leave it out, or name one with --pool", key)
 		}
 	}
@@ -72,7 +74,7 @@ func (a *app) doctorOfFile(ctx context.Context, o *launchOptions, flags *pflag.F
 	if err != nil || common.CloudErr != nil {
 		return cmp.Or(err, input.Mistake(common.CloudErr))
 	}
-	pools, err := resolvePools(ctx, c, file, o.settings.SchedulerRole)
+	pools, err := resolvePools(ctx, c, file, o.settings.SchedulerRole, o.ledger.hasLedger())
 	if err != nil {
 		return err
 	}
@@ -83,11 +85,11 @@ func (a *app) doctorOfFile(ctx context.Context, o *launchOptions, flags *pflag.F
 		}
 	}
 	specs := lo.Map(pools, func(p controller.Pool, _ int) cloud.Spec { return p.Spec })
-	return a.finishDoctor(ctx, o, append(warnings, doctor.ExaminePools(ctx, common, specs)...))
+	return a.finishDoctor(ctx, o, common.Allowance, append(warnings, doctor.ExaminePools(ctx, common, specs)...))
 }
 
-func (a *app) finishDoctor(ctx context.Context, o *launchOptions, checks []doctor.Check) error {
-	checks = append(checks, o.ledger.ledgerChecks(ctx)...)
+func (a *app) finishDoctor(ctx context.Context, o *launchOptions, allowance budget.Allowance, checks []doctor.Check) error {
+	checks = append(checks, o.ledger.ledgerChecks(ctx, allowance)...)
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("interrupted before all was checked: %w", err)
 	}
@@ -112,7 +114,7 @@ func (a *app) doctorOptions(ctx context.Context, given *launchOptions) (o doctor
 	}
 	o.StartOptions, err = given.settings.options(c)
 	book, _ := given.ledger.openLedger(ctx, ledger.Options{}) // ledgerChecks reports a failure
-	o.Bucket = ledgerServices{ledger: book}.bucket()
+	o.Bucket, o.Allowance = ledgerServices{ledger: book}.bucket(), given.withPoolBudget(given.ledger.allowance(book, c), o.Scope)
 	o.Progress, o.Repo = a.showEvent, repositoryIn(ctx, o.Scope, c.server)
 	return o, c, err
 }

@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/samber/lo"
+
+	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/cli/doctor"
 	"github.com/runnerctl/runnerctl/internal/cli/notify"
 	"github.com/runnerctl/runnerctl/internal/input"
@@ -21,11 +25,14 @@ import (
 // noticePatience is how long a command that has done all its work stays for a message to be posted.
 const noticePatience = 8 * time.Second
 
+var errBudgetNeedsLedger = errors.New("--budget needs --ledger, which knows what the month has cost: see docs/costs.md")
+
 // ledgerSettings are --ledger, --budget and --notify. A command declares those that it takes.
 type ledgerSettings struct {
 	ledgerAt  input.LedgerAddress
 	budgetUSD *float64
 	webhook   string
+	launches  bool // the command launches machines, or checks that it could
 }
 
 func (s *ledgerSettings) ledgerFlag(flags *pflag.FlagSet) {
@@ -35,7 +42,7 @@ func (s *ledgerSettings) ledgerFlag(flags *pflag.FlagSet) {
 
 func (s *ledgerSettings) budgetFlag(flags *pflag.FlagSet) {
 	defer under(flags, "Costs and notices")()
-	optional(kind[float64]{name: "USD", parse: input.Budget}).flag(flags, &s.budgetUSD, "budget", "", "launch nothing once the ledger's cost for this month has reached this; reconcile only announces it")
+	optional(kind[float64]{name: "USD", parse: input.Budget}).flag(flags, &s.budgetUSD, "budget", "", "launch nothing that could take a month's cost past this; reconcile only announces it")
 }
 
 func (s *ledgerSettings) notifyFlag(flags *pflag.FlagSet) {
@@ -49,7 +56,7 @@ func (s *ledgerSettings) hasLedger() bool { return s.ledgerAt != input.LedgerAdd
 func (s *ledgerSettings) openLedger(ctx context.Context, opts ledger.Options) (*ledger.Ledger, error) {
 	if !s.hasLedger() {
 		if s.budgetUSD != nil {
-			return nil, input.Mistake(errors.New("--budget needs --ledger, which knows what the month has cost: see docs/costs.md"))
+			return nil, input.Mistake(errBudgetNeedsLedger)
 		}
 		return nil, nil
 	}
@@ -60,11 +67,11 @@ func (s *ledgerSettings) openLedger(ctx context.Context, opts ledger.Options) (*
 	return book, nil
 }
 
-// ledgerServices are what the settings ask for. Each is nil without its flag.
+// ledgerServices are what the settings ask for. Each is zero without its flag.
 type ledgerServices struct {
-	ledger   *ledger.Ledger
-	budget   *ledger.Budget
-	notifier *notify.Notifier
+	ledger    *ledger.Ledger
+	allowance budget.Allowance
+	notifier  *notify.Notifier
 }
 
 // openLedgerServices makes no call. warn is told, from any goroutine, of a message that could not be posted.
@@ -73,9 +80,7 @@ func (a *app) openLedgerServices(ctx context.Context, s *ledgerSettings, c *conn
 	if b.ledger, err = s.openLedger(ctx, ledger.Options{}); err != nil {
 		return b, err
 	}
-	if s.budgetUSD != nil {
-		b.budget = &ledger.Budget{Ledger: b.ledger, USD: *s.budgetUSD, Now: c.cloud.Now}
-	}
+	b.allowance = s.allowance(b.ledger, c)
 	if s.webhook == "" {
 		return b, nil
 	}
@@ -91,6 +96,14 @@ func (a *app) openLedgerServices(ctx context.Context, s *ledgerSettings, c *conn
 	return b, nil
 }
 
+// allowance has a Book wherever there is a ledger, since a pool may have a budget, or be given one later.
+func (s *ledgerSettings) allowance(book *ledger.Ledger, c *connection) budget.Allowance {
+	if book == nil || c.cloud == nil {
+		return budget.Allowance{}
+	}
+	return budget.Allowance{USD: s.budgetUSD, Book: &budget.Book{Ledger: book, Cloud: c.cloud, Scopes: c.scopes, Regions: c.regions, ReadOnly: !s.launches}}
+}
+
 // bucket is nil unless the ledger is in one.
 func (b ledgerServices) bucket() launch.Bucket {
 	if b.ledger == nil || !b.ledger.InBucket() {
@@ -101,38 +114,29 @@ func (b ledgerServices) bucket() launch.Bucket {
 
 // announce reads the budget, notes in a single pass's report when that runs low, and posts the news.
 func (b ledgerServices) announce(ctx context.Context, r *reconcile.Report) {
-	var spent ledger.Spending
-	if b.budget != nil {
-		var err error
-		if spent, err = b.budget.Check(ctx); err != nil {
-			r.Notes = append(r.Notes, err.Error())
-		} else {
-			r.Notes = append(r.Notes, budgetWarnings(spent)...)
-		}
-	}
-	b.notifier.Pass(*r, spent)
+	months, err := b.allowance.Read(ctx, 0)
+	r.Notes = slices.Concat(r.Notes, errorTexts(report.Errors(err)...), budgetWarnings(months))
+	b.notifier.Pass(*r, lo.FirstOrEmpty(months))
 }
 
 // budgetWarnings say when a budget runs low, or does not count everything.
-func budgetWarnings(spent ledger.Spending) (warnings []string) {
-	if spent.Share() >= ledger.LowBudget || spent.Cost.Unknown > 0 {
-		warnings = append(warnings, spent.String())
+func budgetWarnings(months []budget.Month) (warnings []string) {
+	for _, m := range months {
+		if m.Spent+m.Committed >= budget.Low*m.Budget {
+			warnings = append(warnings, m.String())
+		}
 	}
-	if len(spent.Skipped) > 0 {
-		warnings = append(warnings, "the budget leaves out "+report.Count(len(spent.Skipped), "unusable object")+" of the ledger, which `runnerctl report` names")
+	if skipped := len(lo.FirstOrEmpty(months).Skipped); skipped > 0 {
+		warnings = append(warnings, "the budget leaves out "+report.Count(skipped, "unusable object")+" of the ledger, which `runnerctl report` names")
 	}
 	return warnings
 }
 
 // ledgerChecks are doctor's findings on the settings.
-func (s *ledgerSettings) ledgerChecks(ctx context.Context) []doctor.Check {
+func (s *ledgerSettings) ledgerChecks(ctx context.Context, allowance budget.Allowance) []doctor.Check {
 	book, err := s.openLedger(ctx, ledger.Options{})
 	if err != nil {
 		return []doctor.Check{{Name: "ledger", Status: doctor.Failed, Detail: err.Error()}}
 	}
-	var budget *ledger.Budget
-	if s.budgetUSD != nil {
-		budget = &ledger.Budget{Ledger: book, USD: *s.budgetUSD, Now: time.Now}
-	}
-	return doctor.Ledger(ctx, book, budget)
+	return doctor.Ledger(ctx, book, allowance)
 }

@@ -166,15 +166,46 @@ func TestStartLaunchesNothingOverBudgetOrWhileTheLedgerCannotBeRead(t *testing.T
 	}
 	bucket.Inject(s3.List, s3.Fault{Status: http.StatusForbidden})
 	mustContain(t, invoke(t, exitFailed, "start", "--budget", "1k").stderr, "cannot be checked", "s3:ListBucket")
+	bucket.Mend()
+	bucket.Inject(s3.Put, s3.Fault{Status: http.StatusForbidden})
+	mustContain(t, invoke(t, exitFailed, "start", "--budget", "1k").stderr, "cannot be checked", "s3:PutObject")
 	if writes := w.Calls().Writes(); len(writes) > 0 {
 		t.Fatalf("a refused start wrote %v", writes)
 	}
 	bucket.Mend()
-	mustContain(t, invoke(t, exitDone, "start", "--budget", "100").stderr, "warning: ", "$90.00 of a budget of $100.00")
+	mustContain(t, invoke(t, exitDone, "start", "--budget", "100").stderr, "warning: ", "$90.00 of a budget of $100.00, and running machines can add")
 	mustLack(t, invoke(t, exitDone, "start", "--budget", "1k").stderr, "budget")
 	if invoke(t, exitDone, "reconcile", "--budget", "1"); len(w.Live()) != 2 {
 		t.Error("a budget ended a machine")
 	}
+}
+
+func TestStartsKeepToTheBudgetByWhatTheirMachinesCanCost(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
+	w, _ := ledgerWorld(t)
+	w.SetPrice("us-east-1", "g4dn.xlarge", 1.2)
+	w.SetPrice("us-east-1", "g5.xlarge", 0.5)
+	hour := []string{"start", "--budget", "3", "--max-lifetime", "1h"}
+	mustContain(t, invoke(t, exitFailed, append(hour, "--count", "3")...).stderr, "these 3 could add $3.6")
+	if writes := w.Calls().Writes(); len(writes) > 0 {
+		t.Fatalf("a refused start wrote %v", writes)
+	}
+	for _, status := range []int{exitDone, exitDone, exitFailed} {
+		invoke(t, status, hour...)
+	}
+	mustContain(t, invoke(t, exitFailed, hour...).stderr, "running machines can add $2.4", "A max-lifetime of 2")
+	mustContain(t, invoke(t, exitDone, append(hour, "--instance-type", "g4dn.xlarge,g5.xlarge")...).stderr, "launching g5.xlarge")
+
+	pools := "pools:\n  gpu:\n    max-lifetime: 1h\n    budget: $2\n"
+	fromPool := []string{"start", "--budget", "1k", "--config", pools, "--pool", "gpu"}
+	invoke(t, exitDone, fromPool...)
+	mustContain(t, invoke(t, exitFailed, fromPool...).stderr, "pool gpu's budget of $2.00")
+	if setEnv(t, "RUNNERCTL_LEDGER="); len(w.Live()) != 4 {
+		t.Errorf("%d machines run", len(w.Live()))
+	}
+	mustContain(t, invoke(t, exitBadInput, "start", "--config", pools, "--pool", "gpu").stderr, ":4: pool gpu: budget needs --ledger")
 }
 
 // spendThisMonth records a machine that cost so much in the month's first minute.

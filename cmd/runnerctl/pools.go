@@ -13,12 +13,13 @@ import (
 
 const defaultPoolLimit = "10"
 
-// poolSettings are one pool's keys: start's flags, its regions, and those of warm machines.
+// poolSettings are one pool's keys: start's flags, its regions, its budget, and those of warm machines.
 type poolSettings struct {
 	startSettings
 	place     target
 	warm      int
 	warmHours input.Hours
+	budgetUSD *float64
 }
 
 const (
@@ -30,7 +31,7 @@ var refusedKeys = []pool.RefusedKey{
 	{Key: "count", Why: notInPools}, {Key: "label", Why: notInPools}, {Key: "jobs", Why: notInPools},
 	{Key: "reuse-idle", Why: notInPools}, {Key: "min-time-left", Why: notInPools},
 	{Key: "repo", Why: scopeStaysOut}, {Key: "org", Why: scopeStaysOut},
-	{Key: "ledger", Why: "all pools share one ledger: pass it as a flag"}, {Key: "budget", Why: "all pools share one budget: pass it as a flag"},
+	{Key: "ledger", Why: "all pools share one ledger: pass it as a flag"},
 	{Key: "force", Why: "a pool's rollback never ends a working job: leave it out"},
 }
 
@@ -41,6 +42,7 @@ func (s *poolSettings) keyFlags() *pflag.FlagSet {
 	s.place.placeFlags(all)
 	count(0, mostMachines).flag(all, &s.warm, "warm", "0", "serve keeps this many idle machines online")
 	kind[input.Hours]{name: "HOURS", parse: input.WeeklyHours}.flag(all, &s.warmHours, "warm-hours", "", "when to keep them, such as Mon-Fri 08:00-19:00 Europe/Berlin (default: always)")
+	optional(kind[float64]{name: "USD", parse: input.Budget}).flag(all, &s.budgetUSD, "budget", "", "launch nothing that could take the pool's cost in a month past this; the command's budget applies too")
 	redefine := func(name, fallback, usage string) {
 		f := all.Lookup(name)
 		f.Value.(*setting).fallback, f.DefValue, f.Usage = fallback, fallback, usage

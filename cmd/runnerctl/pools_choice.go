@@ -8,8 +8,10 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/pool"
+	"github.com/runnerctl/runnerctl/runner"
 )
 
 // poolChoice lets start and doctor take their settings from a pool.
@@ -68,13 +70,18 @@ func (a *app) applyPool(ctx context.Context, o *launchOptions, flags *pflag.Flag
 	for _, warning := range chosen.Warnings {
 		a.warn(warning.Error())
 	}
-	if own, _ := readPool(chosen); own.MaxMachines == 0 && !a.isGiven(flags.Lookup("max-machines")) {
+	own, _ := readPool(chosen)
+	if o.poolBudgetUSD = own.budgetUSD; own.budgetUSD != nil && !o.ledger.hasLedger() {
+		return input.Mistake(inPool(chosen, errBudgetNeedsLedger))
+	}
+	if own.MaxMachines == 0 && !a.isGiven(flags.Lookup("max-machines")) {
 		return input.Mistakef("pool %s is paused: its max-machines is 0. Raise that, or pass --max-machines", chosen.Name)
 	}
 	var mistakes []error
 	for _, s := range append([]pool.Setting{{Key: "max-machines", Value: defaultPoolLimit}}, chosen.Settings...) {
 		switch f := flags.Lookup(s.Key); {
 		case f == nil, !isSet(s.Value), a.isGiven(f), slices.Contains(replaced, s.Key): // only serve has the keys that are no flags
+		case s.Key == "budget": // the flag of that name is the whole ledger's, and both apply
 		case isFetched && namesCheckoutFile(s):
 			mistakes = append(mistakes, s.Errorf("%s: the action takes no file from a checkout on a pool's word: pass it as an input", s.Key))
 		default:
@@ -85,4 +92,11 @@ func (a *app) applyPool(ctx context.Context, o *launchOptions, flags *pflag.Flag
 		return input.Mistake(err)
 	}
 	return nil
+}
+
+func (o *launchOptions) withPoolBudget(a budget.Allowance, scope runner.Scope) budget.Allowance {
+	if a.Book != nil {
+		a.Scope, a.Pool, a.PoolUSD = scope, o.settings.Pool, o.poolBudgetUSD
+	}
+	return a
 }

@@ -177,7 +177,7 @@ func TestEachMistakeInThePoolsFileIsNamedBeforeAnyCall(t *testing.T) {
 		gpu + "label: x":                                ":3: label: a pool's",
 		gpu + "jobs: many":                              ":3: jobs: a pool's",
 		gpu + "reuse_idle: true":                        ":3: reuse_idle: a pool's",
-		gpu + "budget: 100":                             ":3: budget: all pools share one budget",
+		gpu + "budget: plenty":                          ":3: budget: ",
 		"repo: acme/ml\n" + gpu:                         ":1: repo: all pools have the scope",
 		gpu + "github-token: " + secret:                 ":3: github-token: a file in the repository is no place for credentials",
 		gpu + "app-private-key: " + secret:              ":3: app-private-key: a file in",

@@ -60,6 +60,7 @@ pools file by itself, and at once on SIGHUP. See docs/serve.md.`,
 	label.flag(flags, &o.remove, "remove", "", "delete this pool's scale set at GitHub, unless it has a listener, and exit")
 	o.ledgerFlag(flags)
 	o.budgetFlag(flags)
+	o.launches = true
 	o.notifyFlag(flags)
 	boolean.flag(flags, &o.asJSON, "json", "", "write the log as JSON lines")
 	o.target.flags(flags)
@@ -89,9 +90,9 @@ func (a *app) serve(ctx context.Context, o *serveOptions) error {
 	host, _ := os.Hostname() // it only tells people who holds a session
 	served := controller.New(controller.Options{
 		GitHub: c.github, Cloud: c.cloud, Scope: scope, Pools: pools, Regions: c.regions, Bucket: s.bucket(),
-		Reload: source.read, ReloadEvery: source.interval(), ReloadNow: reloadNow, Announce: s.notifier.Tell, BudgetLeft: s.budget.Left,
+		Reload: source.read, ReloadEvery: source.interval(), ReloadNow: reloadNow, Announce: s.notifier.Tell, Allowance: s.allowance,
 		Owner: fmt.Sprintf("runnerctl on %s, process %d", host, os.Getpid()), AllowPublic: o.allowPublic, Watch: o.watch, Log: s.log,
-		JobStarted: s.metrics.JobStarted, CheckBudget: s.budget.Allows, Launched: s.poolRecorder(c.cloud, notesTo(s.log)),
+		JobStarted: s.metrics.JobStarted, Launched: s.poolRecorder(c.cloud, notesTo(s.log)),
 		Reconciler: reconcile.New(reconcile.Options{
 			GitHub: c.github, Cloud: c.cloud, Scopes: c.scopes, Policy: reconcile.DefaultPolicy(), SchedulerRole: o.schedulerRole,
 			Ledger: s.ledger, Interval: o.watch,

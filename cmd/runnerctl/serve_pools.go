@@ -63,7 +63,7 @@ func (s poolSource) read(ctx context.Context) ([]controller.Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return resolvePools(ctx, s.connection, file, s.schedulerRole)
+	return resolvePools(ctx, s.connection, file, s.schedulerRole, s.hasLedger())
 }
 
 func (s poolSource) file(ctx context.Context) ([]pool.Pool, error) {
@@ -85,7 +85,7 @@ func (s poolSource) file(ctx context.Context) ([]pool.Pool, error) {
 var flagInText = regexp.MustCompile(`--([a-z][a-z-]+)`)
 
 // resolvePools finds the mistakes that lie between a pool's keys, and those that only serve has.
-func resolvePools(ctx context.Context, c *connection, file []pool.Pool, schedulerRole string) (pools []controller.Pool, _ error) {
+func resolvePools(ctx context.Context, c *connection, file []pool.Pool, schedulerRole string, hasLedger bool) (pools []controller.Pool, _ error) {
 	var mistakes []error
 	for _, p := range file {
 		s, _ := readPool(p) // load has reported the mistakes
@@ -105,6 +105,7 @@ func resolvePools(ctx context.Context, c *connection, file []pool.Pool, schedule
 		}
 		refuse(opts.OnOOM != "", "--on-oom cannot work in serve, since a retry runs on any machine of the pool: leave it out, and name a larger pool in runs-on")
 		refuse(len(spec.Regions) == 0 && err == nil, "no AWS region is set: give the pool a --region, or set AWS_REGION")
+		refuse(s.budgetUSD != nil && !hasLedger, "%w", errBudgetNeedsLedger)
 		for _, label := range spec.ExtraLabels {
 			other, err := pool.Find(file, label)
 			refuse(err == nil && other.Name != p.Name, "--extra-labels has %s, which is another pool's name, so GitHub could give that pool's jobs to either: leave it out", label)
@@ -116,7 +117,7 @@ func resolvePools(ctx context.Context, c *connection, file []pool.Pool, schedule
 			mistakes = append(mistakes, inPool(p, err))
 		}
 		limits := controller.Limits{MaxMachines: s.MaxMachines, Warm: s.warm, WarmHours: s.warmHours}
-		pools = append(pools, controller.Pool{Name: p.Name, Spec: spec, Limits: limits, Warnings: errorTexts(p.Warnings...)})
+		pools = append(pools, controller.Pool{Name: p.Name, Spec: spec, Limits: limits, BudgetUSD: s.budgetUSD, Warnings: errorTexts(p.Warnings...)})
 	}
 	return pools, input.Mistake(pool.Join(mistakes))
 }

@@ -18,11 +18,12 @@ import (
 
 // launchOptions are the flags of start, and of doctor, which checks the same launch.
 type launchOptions struct {
-	where    target
-	settings startSettings
-	fromPool poolChoice
-	ledger   ledgerSettings
-	asJSON   bool
+	where         target
+	settings      startSettings
+	fromPool      poolChoice
+	poolBudgetUSD *float64
+	ledger        ledgerSettings
+	asJSON        bool
 }
 
 func (o *launchOptions) flags(flags *pflag.FlagSet) {
@@ -31,6 +32,7 @@ func (o *launchOptions) flags(flags *pflag.FlagSet) {
 	o.settings.flags(flags)
 	o.ledger.ledgerFlag(flags)
 	o.ledger.budgetFlag(flags)
+	o.ledger.launches = true
 	jsonFlag(flags, &o.asJSON)
 	o.where.flags(flags)
 }
@@ -63,8 +65,8 @@ given. If any machine fails, or start is interrupted, all of them are taken away
 			if err != nil {
 				return err
 			}
-			opts.Bucket = b.bucket()
-			return a.launchOnBudget(cmd.Context(), b, opts, o.asJSON)
+			opts.Bucket, opts.Allowance = b.bucket(), o.withPoolBudget(b.allowance, opts.Scope)
+			return a.launchAndRecord(cmd.Context(), b, opts, o.asJSON)
 		},
 	}
 	o.flags(cmd.Flags())
@@ -94,19 +96,17 @@ func (s *startSettings) options(c *connection) (opts provision.StartOptions, err
 	return opts, err
 }
 
-// launchOnBudget is launch, between a look at the budget and a record in the ledger.
-func (a *app) launchOnBudget(ctx context.Context, b ledgerServices, opts provision.StartOptions, asJSON bool) error {
+// launchAndRecord is launch, with a warning of a budget that runs low, and a record in the ledger.
+func (a *app) launchAndRecord(ctx context.Context, b ledgerServices, opts provision.StartOptions, asJSON bool) error {
 	began := time.Now()
-	if b.budget != nil {
-		spent, err := b.budget.Check(ctx)
-		if err != nil {
-			return a.showStart(launch.Result{}, err, nil, asJSON)
-		}
-		for _, warning := range budgetWarnings(spent) {
+	go opts.Allowance.Read(ctx, 0) //nolint:errcheck // it reads while the launch is planned, and the launch gets its error
+	result, status := a.launch(ctx, opts, asJSON)
+	if status == nil {
+		months, _ := opts.Allowance.Last()
+		for _, warning := range budgetWarnings(months) {
 			a.warn(warning)
 		}
 	}
-	result, status := a.launch(ctx, opts, asJSON)
 	order := launchOrder{at: opts.Cloud.Now().Add(-time.Since(began))}
 	if opts.Workflow.Run.ID != 0 {
 		order.workflow, order.actor = os.Getenv("GITHUB_WORKFLOW"), os.Getenv("GITHUB_ACTOR")

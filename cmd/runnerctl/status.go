@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,7 +14,6 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/runnerctl/runnerctl/internal/cli/render"
-	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/internal/status"
@@ -68,12 +67,9 @@ func (a *app) status(ctx context.Context, o *statusOptions) error {
 	}
 	for {
 		r := status.Read(ctx, question)
-		if services.budget != nil {
-			if _, err := services.budget.Check(ctx); !errors.Is(err, ledger.ErrBudgetReached) {
-				r.Problem(err)
-			}
-			r.BudgetLeft = services.budget.Left()
-		}
+		months, err := services.allowance.Read(ctx, 0)
+		r.Problem(err)
+		r.BudgetLeft = cmp.Or(lo.FirstOrEmpty(months).Left(), r.BudgetLeft)
 		if o.watch > 0 && ctx.Err() != nil {
 			return nil
 		}
@@ -94,7 +90,7 @@ func statusPage(r status.Report, q status.Question) page {
 	p.table(waitingTable(r))
 	lines := []string{fmt.Sprintf("%s waiting, and %s running at %s an hour.", report.Count(len(r.Waiting), "job"), report.Count(r.Machines, "machine"), atLeast(r.Hourly))}
 	if r.BudgetLeft != nil {
-		lines = append(lines, report.Dollars(r.BudgetLeft)+" of this month's budget is left.")
+		lines = append(lines, report.Dollars(r.BudgetLeft)+" of this month's budget is left for more machines.")
 	}
 	if r.ServedAt.IsZero() {
 		lines = append(lines, fmt.Sprintf("No serve has been heard from for %s in %s.", q.Scope.Name(), strings.Join(q.Regions, " or ")))

@@ -46,9 +46,7 @@ func (s service) run(ctx context.Context, listen string, work func(context.Conte
 	defer stopMetrics()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	if s.budget != nil {
-		go s.budget.Watch(ctx)
-	}
+	go s.allowance.Watch(ctx)
 	graced, release := pace.Grace(context.WithoutCancel(ctx), ctx, reconcile.StopGrace)
 	defer release()
 	if err := work(ctx); err != nil {
@@ -61,8 +59,7 @@ func (s service) run(ctx context.Context, listen string, work func(context.Conte
 
 // record posts a pass's news and counts it. It waits for nothing.
 func (s service) record(r reconcile.Report, took time.Duration) {
-	spent, _ := s.budget.Last() // a ledger that cannot be read is an error of the pass too
-	s.notifier.Pass(r, spent)
+	s.notifier.Pass(r, s.allowance.Whole()) // a ledger that cannot be read is an error of the pass too
 	s.metrics.Record(r, report.Rounded(stillRunning(r).hourly.Whole()), took)
 }
 

@@ -23,6 +23,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/launch"
@@ -54,9 +55,8 @@ type Options struct {
 	Watch      time.Duration
 	Reconciler *reconcile.Reconciler
 	Passed     func(report reconcile.Report, took time.Duration) // is told of each of its passes
-	// CheckBudget, where set, is asked before each launch and each renewal. An error forbids it.
-	CheckBudget func(context.Context) error
-	BudgetLeft  func() *float64 // may be nil
+	// Allowance has the budget that all pools share. Its Book must be set if a pool has a budget.
+	Allowance budget.Allowance
 
 	Log *slog.Logger
 	// Announce, where set, is told what people should hear of without reading the log.
@@ -71,8 +71,9 @@ type Options struct {
 type Pool struct {
 	Name string
 	Limits
-	Spec     cloud.Spec // Resolved, and with Name as its Label
-	Warnings []string   // about its lines in the file
+	Spec      cloud.Spec // Resolved, and with Name as its Label
+	BudgetUSD *float64   // its own, for each month
+	Warnings  []string   // about its lines in the file
 }
 
 // Limits are the settings that decide how many machines a pool has.

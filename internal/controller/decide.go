@@ -38,6 +38,7 @@ type facts struct {
 	launching  int        // launches that have no live machine
 	unaccepted int        // launches that have had none yet
 	backOffs   backOffs
+	budgetRoom *int // how many more machines the budget allows; nil for any
 }
 
 // decision is what to do now.
@@ -119,6 +120,9 @@ func decide(l Limits, f facts) decision {
 	if b.failedBoots.active() || b.refusals.active() || !f.mayLaunch {
 		// An assigned job is withdrawn after five minutes without a runner, where a queued one waits for a day.
 		d.capacity = min(d.capacity, working+ready+1)
+	}
+	if f.budgetRoom != nil { // one job beyond it gets the refusal, and so its reason
+		d.capacity = min(d.capacity, working+count(Starting)+count(Idle)+max(*f.budgetRoom, 1))
 	}
 	d.capacity = max(d.capacity, 1) // a job that is queued while the capacity is 0 may never be assigned
 	d.booting = count(Starting) + f.launching + d.launch

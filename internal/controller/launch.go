@@ -5,41 +5,25 @@ import (
 	"errors"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/launch"
 	"github.com/runnerctl/runnerctl/internal/status"
 )
 
-// budgetError is CheckBudget's refusal.
-type budgetError struct{ error }
-
-func (c *Controller) checkBudget(ctx context.Context) error {
-	if c.opts.CheckBudget == nil {
-		return nil
-	}
-	if err := c.opts.CheckBudget(ctx); err != nil {
-		return budgetError{err}
-	}
-	return nil
-}
-
 func (p *poolRunner) startLaunch(ctx context.Context, s *state) {
 	l, launcher := &launchInProgress{began: s.now}, s.plan.launcher
 	s.launches[l], s.queue.unheard = true, false
 	order := launch.PoolLaunch{
-		ScaleSet: s.set.ID, Limit: s.MaxMachines, Log: newLaunchLog(s.log),
+		ScaleSet: s.set.ID, Limit: s.MaxMachines, Allowance: p.allowance(s.Pool), Log: newLaunchLog(s.log),
 		Accepted: func(m cloud.Machine) {
 			p.keepRegionOf(m)
 			p.update(func(s *state) { s.launchAccepted(l, m) })
 		},
 	}
 	p.work.Go(func() {
-		var started launch.Started
-		err := p.checkBudget(ctx)
-		if err == nil {
-			started, err = launcher.Launch(ctx, order)
-		}
+		started, err := launcher.Launch(ctx, order)
 		if ctx.Err() != nil {
 			return
 		}
@@ -103,13 +87,34 @@ func (s *state) launchReturned(l *launchInProgress, started launch.Started, err 
 
 func reasonOf(err error) status.Reason {
 	refusal, refused := errors.AsType[*launch.PoolRefusal](err)
-	switch _, overBudget := errors.AsType[budgetError](err); {
-	case overBudget:
-		return status.Budget
+	switch {
 	case refused && refusal.Quota:
 		return status.Quota
 	case refused && refusal.NoCapacity:
 		return status.NoCapacity
+	case errors.Is(err, budget.ErrReached):
+		return status.Budget
 	}
 	return status.Error
+}
+
+// allowance is the budgets that a pool's machines must fit.
+func (c *Controller) allowance(p Pool) budget.Allowance {
+	a := c.opts.Allowance
+	a.Scope, a.Pool, a.PoolUSD = c.opts.Scope, p.Name, p.BudgetUSD
+	return a
+}
+
+// weighBudget notes how many more machines the budget allows, so that no more jobs are assigned than can be served.
+func (p *poolRunner) weighBudget(ctx context.Context) {
+	var (
+		allowance budget.Allowance
+		launcher  *launch.PoolLauncher
+		room      *int
+	)
+	p.locked(func(s *state) { allowance, launcher = p.allowance(s.Pool), s.plan.launcher })
+	if allowance.IsSet() && launcher != nil {
+		room = new(launcher.Room(ctx, allowance))
+	}
+	p.locked(func(s *state) { s.budgetRoom = room })
 }

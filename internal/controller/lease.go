@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/ending"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -13,19 +14,20 @@ import (
 // renewalRetry is the pause after a renewal that was not made.
 const renewalRetry = 15 * time.Second
 
-func (p *poolRunner) startRenewal(ctx context.Context, m *machine, maxLifetime time.Duration) {
+func (p *poolRunner) startRenewal(ctx context.Context, m *machine, settings Pool) {
 	m.acting = true
 	listed := m.Machine
 	p.work.Go(func() {
-		renewed, err := p.renew(ctx, listed, maxLifetime)
+		renewed, err := p.renew(ctx, listed, settings)
 		p.update(func(s *state) {
 			m.acting = false
 			if renewed {
-				m.Claimed, m.updated = s.now, s.now
+				m.Claimed, m.updated, m.renewalFailed = s.now, s.now, false
 				return
 			}
 			m.nextTry = s.now.Add(renewalRetry)
-			if err != nil && ctx.Err() == nil {
+			if err != nil && ctx.Err() == nil && !m.renewalFailed {
+				m.renewalFailed = true
 				s.log.Warn("lease not renewed", "machine", m.ID, "error", err.Error())
 			}
 		})
@@ -33,10 +35,15 @@ func (p *poolRunner) startRenewal(ctx context.Context, m *machine, maxLifetime t
 }
 
 // renew reads the machine and its runner again, since a job's deadline must not move, and nor must one that `drain` has set.
-func (p *poolRunner) renew(ctx context.Context, m cloud.Machine, maxLifetime time.Duration) (renewed bool, err error) {
+func (p *poolRunner) renew(ctx context.Context, m cloud.Machine, settings Pool) (renewed bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, ending.MaxAge)
 	defer cancel()
-	if err := p.checkBudget(ctx); err != nil {
+	// A job can start at any time until the lease runs out, and is then owed its whole lifetime.
+	deadline := p.now().Add(m.IdleTimeout + settings.Spec.MaxLifetime).Truncate(time.Second)
+	if m.Market == cloud.CapacityBlock { // EC2 ends it with its block, whatever its tags say
+		deadline = m.Deadline
+	}
+	if err := p.allowance(settings).Admit(ctx, budget.Ask{Offer: m.Offer(), Deadline: deadline, Runner: m.Runner}); err != nil {
 		return false, err
 	}
 	found, err := p.opts.Cloud.Reread(ctx, m)
@@ -51,12 +58,6 @@ func (p *poolRunner) renew(ctx context.Context, m cloud.Machine, maxLifetime tim
 	idle := err == nil && r.Online() && !r.Busy
 	if p.locked(func(s *state) { idle = idle && s.started[m.Runner] == nil }); !idle {
 		return false, nil
-	}
-
-	// A job can start at any time until the lease runs out, and is then owed its whole lifetime.
-	deadline := p.now().Add(m.IdleTimeout + maxLifetime).Truncate(time.Second)
-	if m.Market == cloud.CapacityBlock { // EC2 ends it with its block, whatever its tags say
-		deadline = m.Deadline
 	}
 	err = p.opts.Cloud.RenewLease(ctx, m, deadline)
 	return err == nil, err

@@ -93,6 +93,7 @@ func (l *listener) open(ctx context.Context, wanted *setSettings) (*scaleset.Ses
 		}
 		return l.open(ctx, wanted)
 	}
+	l.opts.Allowance.Book.Expire() // the last listener may have launched until a moment ago
 	l.update(func(s *state) {
 		s.set, s.openedAt, s.confirmed, s.counts, s.standby, s.sessionErr = set, s.now, s.now, session.Statistics, false, nil
 		s.log.Info("listening", "scale_set", set.ID, "max_machines", s.MaxMachines, "warm", s.Warm)
@@ -182,6 +183,7 @@ func (p *poolRunner) poll(ctx context.Context, session *scaleset.Session, last i
 			return last, err
 		}
 	}
+	p.weighBudget(ctx)
 	polling, restart := context.WithCancel(ctx)
 	defer restart()
 	var capacity int

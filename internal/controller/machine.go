@@ -51,10 +51,11 @@ type machine struct {
 	// outdated is set on a machine with no job that no longer fits its pool.
 	outdated bool
 
-	acting   bool // a renewal or a retirement is under way
-	retiring bool // and it is a retirement
-	tries    int
-	nextTry  time.Time
+	acting        bool // a renewal or a retirement is under way
+	retiring      bool // and it is a retirement
+	tries         int
+	nextTry       time.Time
+	renewalFailed bool // and that has been logged
 }
 
 func (m *machine) mayAct(now time.Time) bool { return !m.acting && !now.Before(m.nextTry) }

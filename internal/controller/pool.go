@@ -89,7 +89,7 @@ func (p *poolRunner) loop(ctx context.Context) (set scaleset.Set) {
 				p.startLaunch(ctx, s)
 			}
 			for _, m := range d.renew {
-				p.startRenewal(ctx, m, s.Spec.MaxLifetime)
+				p.startRenewal(ctx, m, s.Pool)
 			}
 			p.startRetirements(ctx, s, d.retire)
 			if d.capacity > p.pollCapacity { // GitHub reads it only as a poll begins

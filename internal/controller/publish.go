@@ -58,9 +58,7 @@ func (c *Controller) notice() (n status.Notice) {
 			n.Pools = append(n.Pools, s.Pool)
 		}
 	}
-	if c.opts.BudgetLeft != nil {
-		n.BudgetLeft = c.opts.BudgetLeft()
-	}
+	n.BudgetLeft = c.opts.Allowance.Whole().Left()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, source := range lo.Union([]string{poolsFileSource}, slices.Sorted(maps.Keys(c.remarks))) {

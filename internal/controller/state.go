@@ -56,6 +56,7 @@ type state struct {
 	recovered bool                 // the back-offs have been rebuilt from the machines that ended before we began
 	launches  map[*launchInProgress]bool
 
+	budgetRoom                   *int // nil without a budget
 	backOffs                     backOffs
 	lastRefusal, lastBootFailure string
 	loggedReason                 status.Reason
@@ -90,7 +91,7 @@ func (s *state) facts() facts {
 		now: s.now, current: s.listening() && s.listed(), mayLaunch: s.plan.launcher != nil && s.exposed == nil,
 		partlyListed: s.listErr != nil, unheard: s.queue.unheard, nextProbe: s.queue.nextProbe,
 		assigned: s.counts.Assigned, running: min(s.counts.Running, s.counts.Assigned), announced: len(s.waiting),
-		machines: s.live(), backOffs: s.backOffs,
+		machines: s.live(), backOffs: s.backOffs, budgetRoom: s.budgetRoom,
 	}
 	for _, m := range f.machines {
 		m.outdated = (m.state == Starting || m.state == Idle || m.state == Lost && m.ScaleSet != s.set.ID) && s.isOutdated(m)

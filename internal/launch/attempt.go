@@ -70,6 +70,9 @@ type createReply struct {
 func (a *attempt) run(ctx context.Context, c ec2.Candidate, reg *registration) (Started, error) {
 	req, record := a.req, a.record(c, reg, a.aws.Now())
 	userData, err := a.userData(ctx, c, reg, record)
+	if err == nil {
+		err = a.admit(ctx, c, record)
+	}
 	if err != nil {
 		return Started{}, err
 	}
@@ -143,6 +146,7 @@ func (a *attempt) onReply(ctx context.Context, reply createReply) error {
 	_, refused := errors.AsType[*ec2.Refusal](reply.err)
 	if a.reg.machine.ID == "" && (refused || input.IsMistake(reply.err)) {
 		a.reg.machine = cloud.Machine{}
+		a.req.Allowance.Release(a.reg.name)
 		return reply.err
 	}
 

@@ -55,6 +55,7 @@ func (l *Launcher) Check(ctx context.Context, req Request, engine *ec2.Engine) (
 		} else {
 			problems = append(problems, err)
 		}
+		problems = append(problems, p.checkBudget(ctx, req.Count))
 	}
 	return left, Problems(append(problems, p.engine.Ready())...)
 }

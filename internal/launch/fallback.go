@@ -1,11 +1,11 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -55,18 +55,31 @@ func (f *fallbackLoop) provide(ctx context.Context) (Started, error) {
 	wait := capacityWait{plan: f.plan, limit: f.waits}
 	for began, waited := time.Now(), time.Duration(0); ; waited = time.Since(began) {
 		f.round, f.ambiguous, f.throttles = time.Now(), map[string]int{}, map[string]int{}
+		var (
+			ruledOut   []ec2.Candidate
+			overBudget error
+		)
 		for _, c := range f.candidates {
-			if machine, err := f.try(ctx, c); !errors.Is(err, errRuledOut) {
+			machine, err := f.try(ctx, c)
+			switch _, tooDear := errors.AsType[budgetError](err); {
+			case tooDear:
+				overBudget = cmp.Or(overBudget, err)
+			case errors.Is(err, errRuledOut):
+				ruledOut = append(ruledOut, c)
+			default:
 				return machine, err
 			}
 		}
-		refused := f.refused.round(ctx, f.candidates, f.round)
+		if len(ruledOut) == 0 {
+			return Started{}, overBudget
+		}
+		refused := f.refused.round(ctx, ruledOut, f.round)
 		if f.pool != nil { // the pool decides whether to try again, since its job may have been cancelled
-			return Started{}, refused.poolFailure()
+			return Started{}, errors.Join(refused.poolFailure(), overBudget)
 		}
 		pause, cutShort := wait.pauseAfter(ctx, refused, pauses.NextBackOff())
 		if pause <= 0 {
-			return Started{}, refused.failure(waited, cutShort)
+			return Started{}, errors.Join(refused.failure(waited, cutShort), overBudget)
 		}
 		if err := pace.Pause(ctx, pause); err != nil {
 			return Started{}, err
@@ -77,6 +90,9 @@ func (f *fallbackLoop) provide(ctx context.Context) (Started, error) {
 // try stays with one candidate for as long as what goes wrong is not its fault.
 func (f *fallbackLoop) try(ctx context.Context, c ec2.Candidate) (Started, error) {
 	for f.refused.find(c, f.round) == nil {
+		if err := f.req.Allowance.Check(ctx, f.ask(c), 1); err != nil { // so that it costs no registration, and no turn
+			return Started{}, budgetError{err}
+		}
 		if err := f.renewRegistration(ctx, c); err != nil {
 			return Started{}, err
 		}

@@ -76,6 +76,9 @@ func (g group) launchRest(ctx context.Context, reused []Started) ([]Started, err
 	if err := waitOutOutage(ctx, req.Log, func() error { return machineLimit{g.plan}.check(ctx, len(machines)) }); err != nil {
 		return nil, err
 	}
+	if err := g.checkBudget(ctx, len(machines)); err != nil {
+		return nil, err
+	}
 	if err := g.engine.Ready(); err != nil {
 		return nil, err
 	}

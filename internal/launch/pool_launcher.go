@@ -10,6 +10,7 @@ import (
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/progress"
@@ -27,9 +28,10 @@ type PoolLauncher struct {
 
 // PoolLaunch is what differs between the launches of a PoolLauncher.
 type PoolLaunch struct {
-	ScaleSet int64
-	Limit    int // for the machine's record; it is the pool that keeps it
-	Log      *progress.Log
+	ScaleSet  int64
+	Limit     int // for the machine's record; it is the pool that keeps it
+	Allowance budget.Allowance
+	Log       *progress.Log
 	// Accepted is told of each machine that EC2 accepts, which is more than one if a machine has to be replaced.
 	Accepted func(cloud.Machine)
 }
@@ -53,6 +55,11 @@ func (s *PoolLauncher) HasImage(m *cloud.Machine) bool {
 	return len(inRegion) == 0 || inRegion[0].Image == m.Image
 }
 
+// Room is how many more machines the budget allows, in the placement that is tried first.
+func (s *PoolLauncher) Room(ctx context.Context, allowance budget.Allowance) int {
+	return allowance.Room(ctx, s.ask(s.candidates[0]))
+}
+
 // ErrRunnerGone comes with a machine that is left running, since a short job may have used its runner up.
 var ErrRunnerGone = errors.New("its runner was removed from GitHub before it was seen online")
 
@@ -62,7 +69,7 @@ func (s *PoolLauncher) Launch(ctx context.Context, pool PoolLaunch) (Started, er
 	cleanup, release := pace.Grace(context.WithoutCancel(ctx), ctx, rollbackTime)
 	defer release()
 	p := s.plan
-	p.pool, p.req.Log, p.candidates = &pool, pool.Log, s.launcher.unavailable.moveLast(p.candidates)
+	p.pool, p.req.Log, p.req.Allowance, p.candidates = &pool, pool.Log, pool.Allowance, s.launcher.unavailable.moveLast(p.candidates)
 	g := s.launcher.newGroup(p)
 	loop := g.fallback
 	loop.refused = s.refused

@@ -33,7 +33,7 @@ func (p plan) record(c ec2.Candidate, reg *registration, now time.Time) cloud.Re
 		OnOOM:       p.req.OnOOM,
 		Shape:       p.req.Shape,
 		Created:     now,
-		Deadline:    now.Add(p.req.MaxLifetime).Truncate(time.Second),
+		Deadline:    p.deadline(c, now),
 		BootTimeout: c.BootTimeout,
 		IdleTimeout: p.req.IdleTimeout,
 
@@ -43,9 +43,8 @@ func (p plan) record(c ec2.Candidate, reg *registration, now time.Time) cloud.Re
 	if p.pool != nil {
 		r.Pool, r.ScaleSet, r.PoolLimit, r.PoolSettings = p.label, p.pool.ScaleSet, p.pool.Limit, p.req.PoolDigest()
 	}
-	if !c.Until.IsZero() && c.Until.Before(r.Deadline) {
+	if r.Deadline.Equal(c.Until) {
 		p.req.Log.Note("the deadline is brought forward to when EC2 ends the machines of %s", c.Reservation)
-		r.Deadline = c.Until
 	}
 	return r
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/progress"
 	"github.com/runnerctl/runnerctl/runner"
 )
@@ -15,9 +16,10 @@ import (
 // A Request is a Spec that is Resolved, and who asks for it.
 type Request struct {
 	cloud.Spec
-	Workflow Workflow
-	Bucket   Bucket // nil where there is none
-	Log      *progress.Log
+	Workflow  Workflow
+	Bucket    Bucket // nil where there is none
+	Allowance budget.Allowance
+	Log       *progress.Log
 	// Publish, where set, is given the result of a launch that has succeeded. If it
 	// fails, the launch is rolled back, since nobody would know of the machines.
 	Publish func(Result) error

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/sandbox/s3"
@@ -66,7 +67,7 @@ func busyBucket(b *testing.B, machines, days int, now time.Time) (*s3.Bucket, st
 	return slow, "s3://" + s3.Name
 }
 
-// BenchmarkBudget is all that --budget adds to `start`, at its worst: late on the month's last day.
+// BenchmarkBudget is the reading that --budget has `start` make beside its plan, at its worst: late on the month's last day.
 func BenchmarkBudget(b *testing.B) {
 	now := at("11-30 23:00:00")
 	bucket, _ := busyBucket(b, 10_000, 30, now)
@@ -75,8 +76,9 @@ func BenchmarkBudget(b *testing.B) {
 		if err != nil {
 			b.Fatal(err)
 		}
-		spent, err := (&ledger.Budget{Ledger: l, USD: 1000, Now: func() time.Time { return now }}).Check(b.Context())
-		if near(b, "the month's cost", spent.Cost.USD, 10_000*0.5*10.5/60); err != nil {
+		var spent cloud.Total
+		_, err = l.Skim(b.Context(), cloud.Between(at("11-01 00:00:00"), now), func(e *ledger.Entry) { spent.Add(e.Billed(now).Cost(e.Hourly)) })
+		if near(b, "the month's cost", spent.USD, 10_000*0.5*10.5/60); err != nil {
 			b.Fatal(err)
 		}
 	}

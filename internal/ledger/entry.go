@@ -121,7 +121,7 @@ func FromMachine(m *cloud.Machine) Entry {
 	if m.State == cloud.Running && m.PublicIP == "" {
 		e.Address = new(0.0)
 	} else if m.PublicIP != "" {
-		e.Address = new(addressHourly)
+		e.Address = new(AddressHourly)
 	}
 	return e
 }

@@ -197,36 +197,6 @@ func TestAnOpenEntryCountsUpToNowOrItsLatestDeadline(t *testing.T) {
 	near(t, "the cost after an extension", costAt(at("11-10 11:00:00")), 8*3.6)
 }
 
-func TestABudgetRefusesOnceTheMonthHasReachedItOrWhileItCannotBeRead(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		b := newBook(t)
-		b.record(at("11-01 01:00:00"), ledger.Closed, lasting(machine("i-october", at("10-31 20:00:00")), 5*time.Hour))
-		b.record(at("11-02 10:00:00"), ledger.Launch, machine("i-running", at("11-02 10:00:00")))
-		b.rollUp(at("11-02 10:00:00"))
-		began := time.Now()
-		budget := &ledger.Budget{Ledger: b.open(), USD: 7.2, Now: func() time.Time { return at("11-02 10:58:30").Add(time.Since(began)) }}
-		if _, err := budget.Last(); err == nil {
-			t.Error("a budget that was never read allows a launch")
-		}
-		spent, err := budget.Check(t.Context())
-		b.must(err)
-		near(t, "November's cost", spent.Cost.USD, 7.11)
-
-		go budget.Watch(t.Context())
-		synctest.Wait()
-		reads := b.Calls(s3.Get)
-		b.Inject(s3.List, s3.Fault{Status: 403, Times: 1})
-		time.Sleep(61 * time.Second)
-		if _, err := budget.Last(); err == nil || errors.Is(err, ledger.ErrBudgetReached) || !strings.Contains(err.Error(), "s3:ListBucket") {
-			t.Errorf("while it cannot be read: %v", err)
-		}
-		time.Sleep(time.Minute)
-		if _, err := budget.Last(); !errors.Is(err, ledger.ErrBudgetReached) || b.Calls(s3.Get) != reads {
-			t.Errorf("once it is spent: %v, after %d more reads", err, b.Calls(s3.Get)-reads)
-		}
-	})
-}
-
 func TestOnlyTheFirstClaimOfAnEventWinsEvenIfItsReplyIsLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBook(t)

@@ -10,33 +10,37 @@ import (
 	"github.com/runnerctl/runnerctl/internal/awserr"
 )
 
-// The list prices of us-east-1, in US dollars. They stand for every region, since they are a small part of the whole.
+// These are the list prices of us-east-1, in US dollars. They stand for every region, since they are a small part of the whole.
 const (
-	addressHourly = 0.005
+	AddressHourly = 0.005
 
 	hoursInMonth = 730
-	gp2GiB       = 0.10 // this and the rest are for a month
-	gp3GiB       = 0.08
-	gp3IOPS      = 0.005
+	gp3IOPS      = 0.005 // this and the rest are for a month
 	gp3MiBps     = 0.04
+	ioIOPS       = 0.065 // io2 is cheaper beyond 32,000
 
 	gp3FreeIOPS  = 3000
 	gp3FreeMiBps = 125
 )
 
+var gibMonthly = map[string]float64{"gp3": 0.08, "gp2": 0.10, "io1": 0.125, "io2": 0.125, "standard": 0.05}
+
 const priceTimeout = 5 * time.Second
 
-// DiskHourly prices a root disk. It is nil for an unknown size, and for a type other than gp3 or gp2.
+// DiskHourly prices a root disk. It is nil for an unknown size.
 func DiskHourly(d cloud.Disk) *float64 {
-	switch kind := cmp.Or(d.Type, "gp3"); {
-	case d.SizeGiB == 0:
-	case kind == "gp2":
-		return new(gp2GiB * float64(d.SizeGiB) / hoursInMonth)
-	case kind == "gp3":
-		extra := gp3IOPS*float64(max(d.IOPS-gp3FreeIOPS, 0)) + gp3MiBps*float64(max(d.ThroughputMiBps-gp3FreeMiBps, 0))
-		return new((gp3GiB*float64(d.SizeGiB) + extra) / hoursInMonth)
+	if d.SizeGiB == 0 {
+		return nil
 	}
-	return nil
+	kind := cmp.Or(d.Type, "gp3")
+	monthly := gibMonthly[kind] * float64(d.SizeGiB)
+	switch kind {
+	case "gp3":
+		monthly += gp3IOPS*float64(max(d.IOPS-gp3FreeIOPS, 0)) + gp3MiBps*float64(max(d.ThroughputMiBps-gp3FreeMiBps, 0))
+	case "io1", "io2":
+		monthly += ioIOPS * float64(d.IOPS)
+	}
+	return new(monthly / hoursInMonth)
 }
 
 // AddPrices fills in the prices that the entries lack. One that cannot be looked up stays unknown, for a later writer to add.

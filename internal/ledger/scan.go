@@ -17,6 +17,11 @@ func (l *Ledger) Scan(ctx context.Context, within cloud.Period, visit func(*Entr
 	return l.scan(ctx, within, thorough, visit)
 }
 
+// Skim is a Scan that reads only the last word on each closed machine, and remembers what it has read for the next time.
+func (l *Ledger) Skim(ctx context.Context, within cloud.Period, visit func(*Entry)) ([]Skipped, error) {
+	return l.scan(ctx, within, quick, visit)
+}
+
 func (l *Ledger) scan(ctx context.Context, within cloud.Period, d depth, visit func(*Entry)) ([]Skipped, error) {
 	r := l.newReader(d)
 	r.visit = visit

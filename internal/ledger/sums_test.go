@@ -42,7 +42,8 @@ func TestSpotsSavingTheDiskAndAnUnknownPriceAreKeptApartFromTheCost(t *testing.T
 	near(t, "the known cost", total.Cost.USD, 7.2)
 	near(t, "the saving", total.SpotSaved.USD, 12.8)
 	near(t, "the disk", total.Disk.USD, 2*(8.0+5+5)/730)
-	if total.Cost.Unknown != 1 || total.Disk.Unknown != 1 || total.Reclaimed != 1 || ledger.DiskHourly(cloud.Disk{SizeGiB: 100, Type: "io2"}) != nil {
+	near(t, "an io2 disk", *ledger.DiskHourly(cloud.Disk{SizeGiB: 100, Type: "io2", IOPS: 1000}), (12.5+65)/730)
+	if total.Cost.Unknown != 1 || total.Disk.Unknown != 1 || total.Reclaimed != 1 {
 		t.Errorf("the total is %+v", total)
 	}
 }

@@ -39,7 +39,8 @@ type process struct {
 	command command
 	number  int
 	dry     bool
-	run     *run // whose job it is, if any
+	run     *run           // whose job it is, if any
+	budget  *aStartsBudget // where it has one
 	selects selection
 	lasts   int // calls, for which the storm holds
 	turned  bool

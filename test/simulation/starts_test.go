@@ -87,6 +87,9 @@ func (s *sim) runStart(j *job) {
 		},
 	}
 	opts.Workflow.RunnerName = j.RunnerName()
+	if s.budgeted {
+		s.giveBudget(p, &opts)
+	}
 	s.spawn(p, func(ctx context.Context) func() {
 		result, err := provision.Start(ctx, opts)
 		return func() {
@@ -111,6 +114,9 @@ func (s *sim) reviewStart(p *process, result launch.Result, failure string, rema
 	if len(result.Spared) > 0 {
 		s.saw("start: spared a machine")
 	}
+	if strings.Contains(failure, "the budget is reached") {
+		s.saw("start: over budget")
+	}
 	told := slices.DeleteFunc(append(remarks, strings.Split(failure, "\n")...), func(text string) bool { return !strings.Contains(text, "`runnerctl stop ") })
 	for _, m := range s.machines {
 		i := slices.IndexFunc(result.Machines, func(started launch.Started) bool { return started.ID == m.ID })
@@ -122,7 +128,7 @@ func (s *sim) reviewStart(p *process, result launch.Result, failure string, rema
 			s.check(nothingIsUnreported, m.Ended() || named, "%v left %v running, and did not say so", p, m)
 		}
 	}
-	if strings.Contains(failure, "refused every placement") && !p.planFailed {
+	if strings.Contains(failure, "refused every placement") && !p.planFailed && !strings.Contains(failure, "budget") {
 		for _, region := range s.opts.Regions {
 			s.check(everyPlacementIsTried, slices.Contains(p.launchedIn, region), "%v gave up, and never tried %s", p, region)
 			for _, zone := range zonesOf(region) {
@@ -159,7 +165,9 @@ func (s *sim) judgeLaunch(p *process, c sandbox.Call) func(sandbox.Call) {
 			s.add(m)
 			m.created, _ = time.Parse(time.RFC3339, m.Tag(cloud.TagCreated))
 			s.tell("%v is launched by %v", m, p)
-			s.bootQuickly(m)
+			if s.bootQuickly(m); p.budget != nil {
+				s.checkBudget(p)
+			}
 		}
 	}
 }

@@ -38,6 +38,7 @@ type sim struct {
 	punctual       bool                // machines boot at once
 	reliableStarts bool                // real starts meet no trouble
 	halfFailing    bool                // real starts ask for two machines, get one, and then lose GitHub
+	budgeted       bool                // real starts have a budget
 	holdOnFailure  time.Duration       // of the machines for one job
 	adopting       string              // the tool whose machines we look after, if any
 	market         sandbox.Market      // of our machines, where their cost matters

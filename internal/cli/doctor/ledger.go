@@ -5,14 +5,15 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/report"
 )
 
 const ledgerTimeout = 30 * time.Second
 
-// Ledger checks that a ledger can be listed, written and read, and that a budget allows a launch. Either may be nil.
-func Ledger(ctx context.Context, book *ledger.Ledger, budget *ledger.Budget) []Check {
+// Ledger checks that a ledger can be listed, written and read, and what its budgets have left. The ledger may be nil.
+func Ledger(ctx context.Context, book *ledger.Ledger, allowance budget.Allowance) []Check {
 	if book == nil {
 		return nil
 	}
@@ -32,15 +33,22 @@ func Ledger(ctx context.Context, book *ledger.Ledger, budget *ledger.Budget) []C
 	default:
 		checks = append(checks, OK.of("ledger", "%s can be listed, written and read; it has %s of the last day", book, report.Count(recent.Total.Machines, "machine")))
 	}
-	if budget == nil {
+	if !allowance.IsSet() {
 		return checks
 	}
 	if err != nil {
 		return append(checks, notReached("the ledger", "budget")...)
 	}
-	spent, err := budget.Check(ctx)
+	months, err := allowance.Read(ctx, ledgerTimeout)
 	if err != nil {
 		return append(checks, Failed.of("budget", "%v", err))
 	}
-	return append(checks, OK.of("budget", "%s", spent))
+	for _, month := range months {
+		if *month.Left() == 0 {
+			checks = append(checks, Failed.of("budget", "%v: %s", budget.ErrReached, month))
+		} else {
+			checks = append(checks, OK.of("budget", "%s", month))
+		}
+	}
+	return checks
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
-	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/internal/retry"
 	"github.com/runnerctl/runnerctl/reconcile"
@@ -37,7 +37,7 @@ type news struct {
 	details  []event
 }
 
-func newsOf(r reconcile.Report, spent ledger.Spending) news {
+func newsOf(r reconcile.Report, spent budget.Month) news {
 	n := news{at: r.At, problems: r.Problems}
 	for _, v := range r.Machines {
 		if !v.EndedALeak() {
@@ -56,17 +56,17 @@ func newsOf(r reconcile.Report, spent ledger.Spending) news {
 			n.lost = append(n.lost, event{name: "lost " + url, line: fmt.Sprintf("Job \"%s\" has lost its machine: %s. %s", plain(v.Job), plain(v.Detail), plain(url))})
 		}
 	}
-	for _, level := range []float64{ledger.LowBudget, 1} {
-		if spent.Month.IsZero() || spent.Share() < level {
+	for _, level := range []float64{budget.Low, 1} {
+		if spent.Since.IsZero() || spent.Share() < level {
 			break
 		}
-		line := fmt.Sprintf("%s. `runnerctl report --since %s` shows where it went.", spent, spent.Month.Format("2006-01"))
+		line := fmt.Sprintf("%s. `runnerctl report --since %s` shows where it went.", spent, spent.Since.Format("2006-01"))
 		if level == 1 {
 			line = "The budget is reached, and nothing more is launched: " + line
 		} else {
 			line = "80% of the budget is spent: " + line
 		}
-		n.budget = append(n.budget, event{name: fmt.Sprintf("budget %s %g %g", spent.Month.Format("2006-01"), spent.BudgetUSD, level), line: line})
+		n.budget = append(n.budget, event{name: fmt.Sprintf("budget %s %g %g", spent.Since.Format("2006-01"), spent.Budget, level), line: line})
 	}
 	return n
 }

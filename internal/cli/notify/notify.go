@@ -10,6 +10,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/reconcile"
 )
@@ -53,7 +54,7 @@ type Notifier struct {
 func New(opts Options) *Notifier { return &Notifier{opts: opts, announced: map[string]time.Time{}} }
 
 // Pass announces what is new in a pass's report and in the month's spending, which may be zero. It returns at once.
-func (n *Notifier) Pass(r reconcile.Report, spent ledger.Spending) {
+func (n *Notifier) Pass(r reconcile.Report, spent budget.Month) {
 	if n != nil && !r.DryRun {
 		n.add(newsOf(r, spent))
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/cli/notify"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/ledger"
@@ -98,7 +99,7 @@ func TestEachEventIsAnnouncedOnceByOneProcessOrByManyThatShareALedger(t *testing
 			if w.texts = nil; bucket != nil {
 				n = w.notifier(t, bucket)
 			}
-			n.Pass(step.report, ledger.Spending{Month: time.Date(2026, 11, 1, 0, 0, 0, 0, time.UTC), Cost: cloud.Total{USD: step.spent}, BudgetUSD: 100})
+			n.Pass(step.report, budget.Month{Period: cloud.Period{Since: time.Date(2026, 11, 1, 0, 0, 0, 0, time.UTC)}, Spent: step.spent, Budget: 100})
 			n.Wait(t.Context(), time.Minute)
 			if got := strings.Join(w.texts, ""); len(w.texts) > 1 || !strings.Contains(got, step.want) || step.want == "" && got != "" || strings.Count(got, "\n") > 4 {
 				t.Errorf("ledger %t, pass %d: got %q, want %q", bucket != nil, i, w.texts, step.want)
@@ -110,7 +111,7 @@ func TestEachEventIsAnnouncedOnceByOneProcessOrByManyThatShareALedger(t *testing
 func TestAJobsNameMentionsNobodyAndMakesNoLink(t *testing.T) {
 	var w webhook
 	n := w.notifier(t, nil)
-	n.Pass(leaks(1, "job <!channel> <@U1> @everyone [x](https://evil.example)\nfailed"), ledger.Spending{})
+	n.Pass(leaks(1, "job <!channel> <@U1> @everyone [x](https://evil.example)\nfailed"), budget.Month{})
 	n.Wait(t.Context(), time.Minute)
 	if got := w.texts[0]; strings.ContainsAny(got, "<>") || strings.Contains(got, "@e") || strings.Contains(got, "](") || !strings.Contains(got, "&lt;!channel&gt;") {
 		t.Errorf("got %q", got)
@@ -126,7 +127,7 @@ func TestAWebhookThatFailsDelaysNoPassAndItsURLIsInNoWarning(t *testing.T) {
 			w, hanging := webhook{answers: c.answers}, s3.New(s3.Options{})
 			hanging.Inject(s3.Any, s3.Fault{Hang: true})
 			n, began := w.notifier(t, hanging), time.Now()
-			if n.Pass(leaks(1, ""), ledger.Spending{}); time.Since(began) > 0 {
+			if n.Pass(leaks(1, ""), budget.Month{}); time.Since(began) > 0 {
 				t.Errorf("%v: the pass waited %s", c.answers, time.Since(began))
 			}
 			n.Wait(t.Context(), time.Hour)

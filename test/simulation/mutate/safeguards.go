@@ -45,6 +45,7 @@ const (
 	poolRules  = "internal/controller/decide.go"
 	poolRetire = "internal/controller/retire.go"
 	poolLease  = "internal/controller/lease.go"
+	allowance  = "internal/budget/allowance.go"
 	leaseTags  = "cloud/ec2/tags.go"
 )
 
@@ -201,7 +202,9 @@ var safeguards = []safeguard{
 	guard("a pool launches for the jobs that wait", swap(poolRules, "max(«waiting»+warm-ready, 0)", "0")).ofServe(),
 	guard("a pool keeps its warm machines", skip(poolRules, "«warm = min(l.Warm, l.MaxMachines)»")).ofServe(),
 	guard("a warm machine's lease is renewed", swap(poolRules, "f.toLease(«warm»)", "0")).ofServe(),
-	guard("a lease covers a whole job", swap(poolLease, "m.IdleTimeout + «maxLifetime»", "0")).ofServe(),
+	guard("a lease covers a whole job", swap(poolLease, "m.IdleTimeout + «settings.Spec.MaxLifetime»", "0")).ofServe(),
+	guard("a launch counts against the budget at once", swap(allowance, "«err == nil» {\n\t\t\ta.Book.admitted", "false")).ofServe(),
+	guard("a budget counts what running machines can add", swap("internal/budget/month.go", "m.Spent - «m.Committed»", "0")).ofServe(),
 	guard("a lease moves the schedule", edit{leaseTags, "postpone := func() error «{»", "OLD; if OFF { return nil }"}).ofServe(),
 	guard("a lost session is taken again", edit{"internal/controller/listen.go", "«p.close(ctx, session)»", "OLD; if OFF { return }"}).ofServe(),
 }

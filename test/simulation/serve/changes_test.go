@@ -85,7 +85,7 @@ func TestAMistakeChangesNothingAndIsReportedOnce(t *testing.T) {
 	play(t, func(w *world) {
 		w.serve()
 		w.wait(5 * time.Minute)
-		w.edit(gpu(0, 0), pool{"big", controller.Limits{MaxMachines: 1}, ofType("g5.xlarg")})
+		w.edit(gpu(0, 0), pool{name: "big", Limits: controller.Limits{MaxMachines: 1}, change: ofType("g5.xlarg")})
 		w.promises.badFile = true
 		w.wait(20 * time.Minute)
 		expect(w, "warm machines", len(w.idle("gpu")), 1)
@@ -99,7 +99,7 @@ func TestAMistakeChangesNothingAndIsReportedOnce(t *testing.T) {
 }
 
 func TestOnePoolsMistakeRefusesTheStartUnlessItIsPaused(t *testing.T) {
-	wrong := pool{"big", controller.Limits{MaxMachines: 1}, ofType("g5.xlarg")}
+	wrong := pool{name: "big", Limits: controller.Limits{MaxMachines: 1}, change: ofType("g5.xlarg")}
 	play(t, func(w *world) {
 		p := w.serve()
 		w.waitFor("it has exited", 30*time.Second, p.hasExited)

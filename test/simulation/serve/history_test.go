@@ -32,6 +32,7 @@ type history struct {
 	*rand.Rand
 	queuedJobs []*job
 	firstFile  []pool
+	budgeted   bool
 }
 
 func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
@@ -47,14 +48,16 @@ func TestNoHistoryBreaksAnInvariant(t *testing.T) {
 		r := rand.New(rand.NewPCG(uint64(number), 0))
 		pools := []pool{
 			gpu(oneOf(r, 1, 2, 4), oneOf(r, 0, 0, 1)).with(inRegions([]string{"us-east-1", "us-east-2"}[:oneOf(r, 1, 2)]...)),
-			{"big", controller.Limits{MaxMachines: 3, Warm: oneOf(r, 0, 2)}, func(o *cloud.Spec) { o.Guest.HoldOnFailure = 20 * time.Minute }},
+			{name: "big", Limits: controller.Limits{MaxMachines: 3, Warm: oneOf(r, 0, 2)}, change: func(o *cloud.Spec) { o.Guest.HoldOnFailure = 20 * time.Minute }},
 		}[:oneOf(r, 1, 1, 2)]
 		opts := sandbox.Options{
 			Seed: uint64(number), Latency: oneOf(r, 0, 50*time.Millisecond, 2*time.Second),
 			VisibleAfter: oneOf(r, 0, 0, 20*time.Second), OfflineAfter: oneOf(r, 0, 90*time.Second),
 		}
 		t.Run(fmt.Sprint(number), func(t *testing.T) {
-			playIn(t, opts, func(w *world) { (&history{world: w, Rand: r, firstFile: pools}).play(happened) }, pools...)
+			playIn(t, opts, func(w *world) {
+				(&history{world: w, Rand: r, firstFile: pools, budgeted: number%3 == 0}).play(happened)
+			}, pools...)
 		})
 	}
 	t.Logf("how often each event happened: %v", happened)
@@ -65,6 +68,9 @@ func TestNoHistoryBreaksAnInvariant(t *testing.T) {
 
 func (h *history) play(happened map[string]int) {
 	h.watch = oneOf(h.Rand, 30*time.Second, 2*time.Minute)
+	if h.budgeted {
+		h.setBudget(oneOf(h.Rand, 1.2, 2.5, 4) * oneMachine)
+	}
 	h.tell("pools %+v, watch %v", h.pools, h.watch)
 	h.serve()
 	h.wait(20 * time.Second)
@@ -85,6 +91,9 @@ func (h *history) play(happened map[string]int) {
 	}
 	h.edit(h.firstFile...)
 	h.promises.badFile = false
+	if h.budgeted {
+		h.liftBudget()
+	}
 	h.wait(30 * time.Second) // a copy may be about to exit for a mistake
 	if len(h.running()) == 0 {
 		h.serve()

@@ -1,10 +1,7 @@
 package serve
 
 import (
-	"context"
-	"errors"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -90,7 +87,7 @@ func TestACancelledJobsMachineTakesTheNextOrIdlesOut(t *testing.T) {
 }
 
 func TestARefusedJobWaitsWithItsReasonAndHoldsUpNoOtherPool(t *testing.T) {
-	cpu := pool{"cpu", controller.Limits{MaxMachines: 2}, func(o *cloud.Spec) { o.InstanceTypes = []string{"g5.xlarge"} }}
+	cpu := pool{name: "cpu", Limits: controller.Limits{MaxMachines: 2}, change: func(o *cloud.Spec) { o.InstanceTypes = []string{"g5.xlarge"} }}
 	for code, reason := range map[string]status.Reason{"InsufficientInstanceCapacity": status.NoCapacity, "VcpuLimitExceeded": status.Quota} {
 		t.Run(code, func(t *testing.T) {
 			play(t, func(w *world) {
@@ -127,33 +124,6 @@ func TestASlowLaunchHoldsUpNeitherThePollNorAnEnding(t *testing.T) {
 		expect(w, "who ended its machine", w.Instances()[0].Ending().By, sandbox.ByAPI)
 		w.settle()
 	}, gpu(3, 0))
-}
-
-func TestASpentBudgetLaunchesNothingAndEndsNoJob(t *testing.T) {
-	play(t, func(w *world) {
-		var spent atomic.Bool
-		w.adjust = func(o *controller.Options) {
-			o.CheckBudget = func(context.Context) error {
-				if spent.Load() {
-					return errors.New("the budget is spent")
-				}
-				return nil
-			}
-		}
-		p := w.serve()
-		long := w.queue("gpu", 1, time.Hour)[0]
-		w.wait(10 * time.Minute)
-		spent.Store(true)
-		w.wait(idleTimeout + time.Minute)
-		expect(w, "machines, once the warm one's lease has run out", len(w.live("gpu")), 1)
-		w.queue("gpu", 1, time.Minute)
-		w.wait(time.Hour)
-		expect(w, "the job that was running", long.Conclusion(), sandbox.Success)
-		expect(w, "jobs that wait for the budget", p.status("gpu").Waiting[status.Budget], 1)
-		expect(w, "machines", len(w.Instances()), 2)
-		spent.Store(false)
-		w.settle()
-	}, gpu(3, 1))
 }
 
 func TestAFailedJobsMachineIsHeldAndKeepsItsPlace(t *testing.T) {

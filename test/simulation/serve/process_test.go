@@ -21,6 +21,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/runnerctl/runnerctl/cloud/ec2"
+	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/controller"
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/internal/status"
@@ -73,16 +74,20 @@ func (w *world) serve() *process {
 			return aws.Credentials{AccessKeyID: w.accessKey(), SecretAccessKey: sandbox.SecretKey}, nil
 		}),
 	}}))
-	file := w.poolsFile()
+	file, book := w.poolsFile(), w.openLedger()
 	opts := controller.Options{
 		GitHub: github, Cloud: client, Scope: w.scope, Owner: p.name, Watch: w.watch, Pools: file, Regions: []string{"us-east-1"},
 		Reload: func(context.Context) ([]controller.Pool, error) { return w.poolsFile(), nil }, ReloadEvery: reloadEvery,
 		Reconciler: reconcile.New(reconcile.Options{
-			GitHub: github, Cloud: client, Scopes: []runner.Scope{w.scope}, Policy: reconcile.DefaultPolicy(), SchedulerRole: schedulerRole, Interval: w.watch,
+			GitHub: github, Cloud: client, Scopes: []runner.Scope{w.scope}, Policy: reconcile.DefaultPolicy(), SchedulerRole: schedulerRole, Interval: w.watch, Ledger: book,
 		}),
 		Passed:   func(reconcile.Report, time.Duration) {},
 		Log:      slog.New(slog.NewTextHandler(p, nil)),
 		Announce: func(headline string, details []string) { w.tell("    %s announces: %s %s", p.name, headline, details) },
+	}
+	if book != nil {
+		opts.Allowance = budget.Allowance{USD: w.spending.usd, Book: &budget.Book{Ledger: book, Cloud: client, Scopes: []runner.Scope{w.scope}, Regions: opts.Regions}}
+		go opts.Allowance.Watch(ctx)
 	}
 	if w.adjust != nil {
 		w.adjust(&opts)
@@ -90,6 +95,7 @@ func (w *world) serve() *process {
 	p.Controller = controller.New(opts)
 	go func() {
 		defer close(p.exited)
+		defer signal()
 		p.err = p.Run(ctx)
 	}()
 	return p
@@ -114,6 +120,12 @@ func (p *process) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, errKilled
 	}
 	defer p.thaw()
+	if r.Body != nil {
+		body := must(io.ReadAll(r.Body))
+		if r.Body = io.NopCloser(bytes.NewReader(body)); bytes.HasPrefix(body, []byte("Action=RunInstances")) {
+			p.w.noteLaunchCall(p)
+		}
+	}
 	if p.callsToSIGTERM.Add(-1) == 0 {
 		p.w.tell("%s gets SIGTERM inside %s %s", p.name, r.Method, r.URL.Path)
 		p.terminated.Store(true)

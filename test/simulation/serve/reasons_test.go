@@ -124,14 +124,12 @@ func (w *world) isTrue(given status.WaitingJob, j *job, now time.Time) bool {
 		return within(given.Reason, lag) || isCutOff || w.promises.badFile || given.Reason == status.MaxMachines && within(status.Booting, lag)
 	case status.NotServed:
 		return within(given.Reason, silenceAllowed) || isCutOff || j.stranded || w.promises.badFile || strings.Contains(given.Detail, "GitHub") && w.promises.gitHubErrs
-	case status.NoCapacity, status.Quota, status.Error:
+	case status.NoCapacity, status.Quota, status.Budget, status.Error:
 		return within(given.Reason, refusalMemory)
 	case status.FailedBoots:
 		return within(given.Reason, wasteMemory) || within(status.Error, wasteMemory)
 	case status.UnusedIdlers:
 		return within(given.Reason, wasteMemory)
-	case status.Budget:
-		return w.adjust != nil
 	}
 	return given.Reason == status.Labels && !slices.Equal(given.Labels, []string{given.Pool})
 }

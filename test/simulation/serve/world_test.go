@@ -35,7 +35,8 @@ const (
 type pool struct {
 	name string
 	controller.Limits
-	change func(*cloud.Spec) // where set
+	change    func(*cloud.Spec) // where set
+	budgetUSD *float64
 }
 
 func gpu(maxMachines, warm int) pool {
@@ -88,7 +89,8 @@ type world struct {
 	boot     sandbox.Boot
 	log      []string
 	file     []controller.Pool // pools, resolved; nil until it is read
-	renewals int               // of the AWS key
+	spending spending
+	renewals int // of the AWS key
 }
 
 // job is one that will take so long once it has started.
@@ -164,7 +166,7 @@ func (w *world) poolsFile() []controller.Pool {
 		if entry.change != nil {
 			entry.change(&spec)
 		}
-		w.file = append(w.file, controller.Pool{Name: entry.name, Limits: entry.Limits, Spec: spec.Resolved()})
+		w.file = append(w.file, controller.Pool{Name: entry.name, Limits: entry.Limits, BudgetUSD: entry.budgetUSD, Spec: spec.Resolved()})
 	}
 	return w.file
 }
@@ -254,6 +256,7 @@ func (w *world) advance() {
 		return m.Ended()
 	})
 	w.checkLimits(now)
+	w.checkBudgets(now)
 	w.checkReasons(now)
 	w.jobs = slices.DeleteFunc(w.jobs, func(j *job) bool { return j.advance(now) })
 }

@@ -37,11 +37,14 @@ func Billed(launched, ended time.Time) Period {
 }
 
 // Cost is what the period costs at an hourly price. Nil is unknown.
-func (p Period) Cost(hourly *float64) *float64 {
+func (p Period) Cost(hourly *float64) *float64 { return CostOf(p.Hours(), hourly) }
+
+// CostOf is what so many hours cost. Nil is unknown.
+func CostOf(hours float64, hourly *float64) *float64 {
 	if hourly == nil {
 		return nil
 	}
-	return new(*hourly * p.Hours())
+	return new(*hourly * hours)
 }
 
 // A Total adds up amounts of US dollars, of which some may be unknown.
@@ -58,6 +61,11 @@ func (t *Total) Add(usd *float64) {
 	}
 	t.USD += *usd
 	t.Known++
+}
+
+// Plus joins two totals.
+func (t Total) Plus(other Total) Total {
+	return Total{t.USD + other.USD, t.Known + other.Known, t.Unknown + other.Unknown}
 }
 
 // Whole is nil unless every part is known, so that a program never takes a part for the whole.
@@ -84,18 +92,28 @@ type Cost struct {
 	Hourly *float64
 	SoFar  *float64
 	Wasted *float64 // the part of SoFar since the machine last worked
+
+	LastWorked time.Time // zero where that is unknown
 }
 
 // Cost prices a machine that last worked at the given time, which is zero where that is unknown.
 func (p Prices) Cost(m *Machine, lastWorked, now time.Time) Cost {
-	cost := Cost{Hourly: p.Of(m.Offer())}
+	cost := Cost{Hourly: p.Of(m.Offer()), LastWorked: lastWorked}
 	if until := m.billedUntil(lastWorked, now); !until.IsZero() {
-		cost.SoFar = Billed(m.Created, until).Cost(cost.Hourly)
+		cost.SoFar = Billed(m.billedSince(), until).Cost(cost.Hourly)
 		if !lastWorked.IsZero() {
-			cost.Wasted = Between(lastWorked, until).Cost(cost.Hourly)
+			cost.Wasted = Between(Later(lastWorked, m.billedSince()), until).Cost(cost.Hourly)
 		}
 	}
 	return cost
+}
+
+// billedSince is the launch, which comes a little after the machine's record is made. A much later one is a restart.
+func (m *Machine) billedSince() time.Time {
+	if m.Launched.Sub(m.Created) < m.BootTimeout {
+		return Later(m.Created, m.Launched)
+	}
+	return m.Created
 }
 
 // billedUntil is zero where that is unknown: EC2 gives no time for a guest's own power-off.

@@ -18,12 +18,12 @@ func (a *app) demoReport(ctx context.Context, htmlPath string) error {
 	if err != nil {
 		return err
 	}
-	summary, err := book.Summarize(ctx, month, now, costs.PageGroupings...)
+	summary, err := book.Report(ctx, costs.ForPage(ledger.Query{Period: month, BudgetUSD: new(demo.BudgetUSD)}), now)
 	if err != nil {
 		return err
 	}
 	a.print("")
-	a.print("$ runnerctl report --html costs.html   # of a made-up month")
+	a.print("$ runnerctl report --budget %.0f --html costs.html   # of a made-up month", demo.BudgetUSD)
 	if err := a.showReport(summary, &reportOptions{by: ledger.ByWorkflow}); err != nil {
 		return err
 	}

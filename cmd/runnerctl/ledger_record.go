@@ -70,6 +70,9 @@ func (b ledgerServices) recordLaunch(ctx context.Context, aws *ec2.Client, order
 		e.Online = now
 		if started.Reused {
 			e = ledger.FromMachine(&m)
+			for i := range e.Handovers {
+				e.Handovers[i].Workflow, e.Handovers[i].Actor = order.workflow, order.actor
+			}
 		}
 		entries = append(entries, e)
 	}
@@ -114,7 +117,7 @@ func (s *ledgerSettings) recordStop(ctx context.Context, result provision.StopRe
 	}
 	var entries []ledger.Entry
 	for _, stopped := range result.Machines {
-		evidence := ledger.Evidence{Machine: &stopped.Machine, Reason: stopped.Reason}
+		evidence := ledger.Evidence{Machine: &stopped.Machine, Reason: stopped.Reason, LastWorked: stopped.Cost.LastWorked}
 		if stopped.Reason != "" {
 			evidence.Terminated = result.At
 		} else if !stopped.Machine.Gone() {

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/cli/costs"
+	"github.com/runnerctl/runnerctl/internal/cli/render"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/report"
@@ -28,6 +30,7 @@ type reportOptions struct {
 	ledgerSettings
 	since, until  input.Period
 	by            ledger.Grouping
+	filter        ledger.Filter
 	asJSON, asCSV bool
 	htmlPath      string
 }
@@ -42,20 +45,56 @@ It reads the ledger alone. Dates are in UTC, and --until includes the day or the
 month that it names. docs/costs.md has the rules.`,
 		Example: `  runnerctl report --ledger s3://acme-runnerctl/ledger
   runnerctl report --since 7d --by actor --csv
-  runnerctl report --since "last month" --until "last month" --html costs.html`,
+  runnerctl report --by tag:team --repo acme/ml --pool gpu
+  runnerctl report --since "last month" --until "last month" --budget 2000 --html costs.html`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.report(cmd.Context(), &o) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			a.warnOfFiltersFromVariables(cmd.Flags())
+			return a.report(cmd.Context(), &o)
+		},
 	}
 	flags, date := cmd.Flags(), kind[input.Period]{name: "DATE", parse: input.Date}
 	o.ledgerFlag(flags)
 	date.flag(flags, &o.since, "since", "", `the report's beginning, such as 7d, 2026-11, 2026-11-03 or "last month" (default: 30 days before its end)`)
 	date.flag(flags, &o.until, "until", "", "the report's last day or month (default: now)")
-	choice(ledger.ByRepo, ledger.ByWorkflow, ledger.ByPool, ledger.ByType, ledger.ByActor, ledger.ByDay).
-		flag(flags, &o.by, "by", string(ledger.ByWorkflow), "what a row of the report stands for")
+	grouping().flag(flags, &o.by, "by", string(ledger.ByWorkflow), "what a row of the report stands for")
+	listOf("OWNER/NAME", each(repositoryFilter)).flag(flags, &o.filter.Repos, "repo", "", "count only these repositories, or OWNER/* (default: all)")
+	listOf("NAME", input.List).flag(flags, &o.filter.Pools, "pool", "", "count only these pools (default: all)")
+	optional(kind[float64]{name: "USD", parse: input.Budget}).flag(flags, &o.budgetUSD, "budget", "", "show the month in which the report ends against this budget")
 	boolean.flag(flags, &o.asCSV, "csv", "", "print the report's rows as CSV")
 	kind[string]{name: "FILE", parse: input.Text}.flag(flags, &o.htmlPath, "html", "", "also write the report to this file, as one page of HTML")
 	jsonFlag(flags, &o.asJSON)
 	return cmd
+}
+
+// grouping reads a fixed grouping's name, or tag:KEY.
+func grouping() kind[ledger.Grouping] {
+	fixed := choice(ledger.ByRepo, ledger.ByWorkflow, ledger.ByPool, ledger.ByType, ledger.ByActor, ledger.ByDay)
+	return kind[ledger.Grouping]{name: fixed.name + "|tag:KEY", parse: func(s string) (ledger.Grouping, error) {
+		key, err := input.TagChoice(s)
+		if key != "" || err != nil {
+			return ledger.ByTag(key), err
+		}
+		by, err := fixed.parse(s)
+		if err != nil {
+			err = fmt.Errorf("%w, tag:KEY", err)
+		}
+		return by, err
+	}}
+}
+
+func repositoryFilter(s string) (string, error) {
+	repo, err := input.RepositoryOrAll(s)
+	return repo.Owner + "/" + repo.Name, err
+}
+
+// warnOfFiltersFromVariables is for a variable that was exported with other commands in mind.
+func (a *app) warnOfFiltersFromVariables(flags *pflag.FlagSet) {
+	for _, name := range []string{"repo", "pool"} {
+		if source, _ := a.lookUp(name, flags.Lookup(name).Value.(*setting)); source == variableFor(name) {
+			a.warn(source + " filters this report: unset it to count every machine")
+		}
+	}
 }
 
 // within ends at now at the latest, so a range in the future is empty.
@@ -96,11 +135,11 @@ func (a *app) report(ctx context.Context, o *reportOptions) error {
 	if err != nil {
 		return err
 	}
-	groupings := []ledger.Grouping{o.by}
+	query := ledger.Query{Period: within, Filter: o.filter, By: []ledger.Grouping{o.by}, BudgetUSD: o.budgetUSD}
 	if o.htmlPath != "" {
-		groupings = append(groupings, costs.PageGroupings...)
+		query = costs.ForPage(query)
 	}
-	summary, err := book.Summarize(ctx, within, now, groupings...)
+	summary, err := book.Report(ctx, query, now)
 	if err != nil {
 		return err
 	}
@@ -137,6 +176,9 @@ func (a *app) showReport(summary *ledger.Summary, o *reportOptions) error {
 	if o.asCSV {
 		if err := document.WriteCSV(a.stdout); err != nil {
 			return err
+		}
+		if only := costs.Filters(summary.Filter); only != "" { // a CSV file has no place for it
+			a.say("The report counts %s.", render.Line(only))
 		}
 		// The notes and the step's summary are as without --csv.
 		a = &app{stdout: io.Discard, stderr: a.stderr, logScreen: a.logScreen, step: a.step}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -48,10 +49,11 @@ or that another job is about to use.`,
 			}
 			result, err := provision.Stop(cmd.Context(), opts)
 			// The ledger is opened afterwards, so that no mistake in it can keep a machine running.
+			refusal := keeping.dropShortLivedLedger()
 			if err := keeping.recordStop(cmd.Context(), result); err != nil {
 				a.warn(unrecorded(err))
 			}
-			return a.showStop(result, err, asJSON)
+			return cmp.Or(a.showStop(result, err, asJSON), refusal)
 		},
 	}
 	which.flags(cmd.Flags())

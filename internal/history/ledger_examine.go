@@ -108,9 +108,7 @@ func (u *ledgerUpdate) examine(ctx context.Context, g *endedEntry) error {
 		return consoleErr
 	}
 
-	subject := evidence.Subject{Machine: m, Run: m.Run.RunRef}
-	v.Jobs, jobsErr = u.jobsOn(ctx, subject, g.End.Jobs)
-	v.AllJobs = jobsErr == nil && ranNoOthers(subject, len(v.Jobs), cmp.Or(console.Parse(v.Console).Reason, g.End.Console.Log().Reason))
+	v.Jobs, v.AllJobs, jobsErr = u.jobsOn(ctx, g, cmp.Or(console.Parse(v.Console).Reason, g.End.Console.Log().Reason))
 	if errors.Is(jobsErr, evidence.ErrRunDeleted) {
 		jobsErr = nil
 	}
@@ -124,7 +122,10 @@ func (u *ledgerUpdate) examine(ctx context.Context, g *endedEntry) error {
 	end := End{Job: last.Original(v.Jobs), Machine: m, Console: g.End.Console.Log()}
 	annotationsErr := u.pass.ReadAnnotations(ctx, &end)
 	g.End.Cause, g.End.Examined = cmp.Or(string(end.Cause()), g.End.Cause), true
-	originErr := u.addOrigin(ctx, &g.Entry)
+	var originErr error
+	if g.Run != "" || jobsErr == nil { // without a run of its own it belongs to its first job, which may be missing yet
+		originErr = u.addOrigins(ctx, &g.Entry)
+	}
 
 	unsettled := working || g.awaitsPrice || jobsErr != nil || originErr != nil || annotationsErr != nil && !end.AnnotationsDenied
 	switch {
@@ -134,36 +135,6 @@ func (u *ledgerUpdate) examine(ctx context.Context, g *endedEntry) error {
 		g.record = ledger.Examined
 	}
 	return errors.Join(consoleErr, cmp.Or(jobsErr, originErr, annotationsErr))
-}
-
-// jobsOn reads the runs that launched or claimed the machine, and any other that it is known to have worked for.
-func (u *ledgerUpdate) jobsOn(ctx context.Context, s evidence.Subject, known []ledger.Job) (ran []runner.Job, _ error) {
-	runs := []runner.RunRef{s.Run, s.Claimer()}
-	for _, job := range known {
-		runs = append(runs, runner.ParseRunURL(job.URL).RunRef)
-	}
-	slices.SortFunc(runs, runner.RunRef.Compare)
-	for _, run := range slices.Compact(runs) {
-		if run.ID == 0 {
-			continue
-		}
-		jobs, err := u.pass.Observer.Jobs(ctx, run)
-		if errors.Is(err, runner.ErrNotFound) {
-			_, runErr := u.pass.Observer.Run(ctx, run)
-			err = cmp.Or(runErr, err)
-		}
-		if err != nil {
-			return ran, err
-		}
-		ran = append(ran, slices.DeleteFunc(slices.Clone(jobs), func(j runner.Job) bool { return !s.Ran(j) })...)
-	}
-	return ran, nil
-}
-
-// ranNoOthers reports whether the jobs that were found are all that the machine ran. Any run may have used a shared one.
-func ranNoOthers(s evidence.Subject, found int, guardReason string) bool {
-	neverWorked := s.Machine.Ended == ending.Idle || slices.Contains([]Cause{CauseIdle, CauseBoot, CauseBadGPU}, guardCauses[guardReason])
-	return !s.Shared() || !s.Machine.ManyJobs && (found > 0 || neverWorked)
 }
 
 // lostWithoutRetries names a job that its machine's end cut off, where no retry will.

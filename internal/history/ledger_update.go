@@ -3,7 +3,6 @@ package history
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -28,16 +27,18 @@ const (
 
 // ledgerUpdate is one pass's work on the ledger. It begins after the pass's last termination.
 type ledgerUpdate struct {
-	ledger *ledger.Ledger
-	pass   *Pass           // only its settings and clients may be touched before passDone
-	result Result          // from passDone
-	listed []cloud.Machine // as the pass listed them
-	ended  map[string]bool // by the pass
-	found  Findings
+	ledger   *ledger.Ledger
+	pass     *Pass           // only its settings and clients may be touched before passDone
+	result   Result          // from passDone
+	listed   []cloud.Machine // as the pass listed them
+	listedAt time.Time
+	ended    map[string]bool // by the pass
+	found    Findings
 
-	index  *ledger.Index
-	stored map[string]ledger.Entry // unclosed, apart from those of running machines that have not changed
-	gone   []*endedEntry           // unclosed, and ended before the pass; oldest first
+	index    *ledger.Index
+	stored   map[string]ledger.Entry // unclosed, apart from those of running machines that have not changed
+	gone     []*endedEntry           // unclosed, and ended before the pass; oldest first
+	searched searchedRuns
 
 	hasRead, done chan struct{}
 	passDone      chan Result
@@ -45,7 +46,7 @@ type ledgerUpdate struct {
 
 func newLedgerUpdate(book *ledger.Ledger, p *Pass) *ledgerUpdate {
 	u := &ledgerUpdate{
-		ledger: book, pass: p, listed: slices.Clone(p.Listed), ended: map[string]bool{},
+		ledger: book, pass: p, listed: slices.Clone(p.Listed), listedAt: p.ListedAt, ended: map[string]bool{},
 		hasRead: make(chan struct{}), done: make(chan struct{}), passDone: make(chan Result, 1),
 	}
 	for _, m := range p.Judged {
@@ -73,7 +74,7 @@ func (u *ledgerUpdate) read(ctx context.Context) (err error) {
 	}
 	u.stored, err = u.index.Unclosed(ctx, func(id string) bool {
 		m := listed[id]
-		return m != nil && (!u.isOurs(*m) || !m.Gone() && !u.ended[id] && u.index.IsCurrent(ledger.FromMachine(m)))
+		return m != nil && (!u.isOurs(*m) || !m.Gone() && !u.ended[id] && u.index.IsCurrent(ledger.SeenAt(m, u.listedAt)))
 	})
 	if err != nil {
 		return err
@@ -167,12 +168,12 @@ func (u *ledgerUpdate) recordEnds(ctx context.Context) error {
 	return u.ledger.Record(ctx, now, ledger.Ending, entries...)
 }
 
-// recordRunning writes the machines that are new to the ledger, or whose deadline, hold, run or claim has changed.
+// recordRunning writes the machines that are new to the ledger, stopped or overdue, or whose deadline, hold, run or claim has changed.
 func (u *ledgerUpdate) recordRunning(ctx context.Context) error {
 	var entries []ledger.Entry
 	for _, m := range u.pass.Judged {
-		e := ledger.FromMachine(m.Machine)
-		e.Hourly, e.Alive = u.result.Prices.Of(m.Machine.Offer()), u.pass.ListedAt
+		e := ledger.SeenAt(m.Machine, u.listedAt)
+		e.Hourly = u.result.Prices.Of(m.Machine.Offer())
 		if !m.Adopted() && !u.ended[e.ID] && !u.index.IsCurrent(e) {
 			entries = append(entries, ledger.Merge(u.stored[e.ID], e))
 		}
@@ -181,22 +182,7 @@ func (u *ledgerUpdate) recordRunning(ctx context.Context) error {
 	defer cancel()
 	ledger.AddPrices(asking, u.pass.Cloud, entries)
 	errs := make([]error, min(len(entries), maxLookups))
-	pace.Each(len(errs), func(i int) { errs[i] = u.addOrigin(asking, &entries[i]) })
+	pace.Each(len(errs), func(i int) { errs[i] = u.addOrigins(asking, &entries[i]) })
 	u.found.NoteError(cmp.Or(errs...))
 	return u.ledger.Record(ctx, u.pass.Now(), ledger.Seen, entries...)
-}
-
-// addOrigin names the workflow and the actor, where the machine's launcher has not.
-func (u *ledgerUpdate) addOrigin(ctx context.Context, e *ledger.Entry) error {
-	run := runner.ParseRunURL(e.RunURL()).RunRef
-	if run.ID == 0 || e.Workflow != "" {
-		return nil
-	}
-	e.Repo = cmp.Or(e.Repo, run.Repo.Name())
-	details, err := u.pass.GitHub.RunDetails(ctx, run)
-	e.Workflow, e.Actor = details.Workflow, details.Actor.Login
-	if errors.Is(err, runner.ErrNotFound) {
-		return nil
-	}
-	return err
 }

@@ -101,6 +101,26 @@ func Budget(s string) (float64, error) {
 	return usd, nil
 }
 
+var tagChoice = regexp.MustCompile(`(?i)^tags?\s*(?:[:=\s]\s*(.*))?$`)
+
+// TagChoice returns the key of "tag:KEY", and "" for a value that names no tag.
+func TagChoice(s string) (key string, err error) {
+	if s, err = Text(s); err != nil {
+		return "", err
+	}
+	m := tagChoice.FindStringSubmatch(s)
+	switch {
+	case m == nil:
+		return "", nil
+	case unquoted(m[1]) == "":
+		return "", errors.New("the tag has no key: write it like tag:team")
+	case strings.Contains(m[1], "="):
+		return "", fmt.Errorf("%s has a value: give the key alone, like tag:team, and each value gets a row", quote(s))
+	}
+	tag, err := checkTag(Tag{Key: unquoted(m[1])})
+	return tag.Key, err
+}
+
 // Webhook reads a URL that is a secret, so no error repeats it.
 func Webhook(s string) (string, error) {
 	s, err := Text(s)

@@ -12,9 +12,9 @@ import (
 const leakedAfter = 3 * time.Minute
 
 // Billed is when the machine cost money. An open entry counts up to now or its deadline, whichever comes first,
-// unless it was seen running later.
+// unless it was seen running later or stopped earlier.
 func (e *Entry) Billed(now time.Time) cloud.Period {
-	until := cloud.Earlier(cloud.Later(e.capped(now), e.Alive), now)
+	until := cloud.Earlier(cloud.Later(e.capped(now), e.Alive), cmp.Or(e.Stopped, now))
 	if e.End != nil {
 		until = e.End.At
 	}
@@ -83,7 +83,7 @@ func (e *Entry) leaked() bool {
 		return true
 	case ending.Finished:
 		last, _ := e.lastJob()
-		return e.End.At.Sub(cloud.Later(last.Completed, e.heldUntil())) > leakedAfter
+		return e.End.At.Sub(cloud.Later(cmp.Or(last.Completed, e.End.LastWorked), e.heldUntil())) > leakedAfter
 	}
 	return e.End.Reason == "" && !e.Deadline.IsZero() && e.End.At.After(e.Deadline)
 }

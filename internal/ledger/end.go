@@ -75,19 +75,22 @@ func (e Entry) Ended(v Evidence, now time.Time) Entry {
 	e.End = mergeEnds(earlier, end)
 	end.At, end.From, end.Estimated = e.endTime(v, uptimes.PowerOff)
 	if end.From.certainty() < exact {
-		end.At = cloud.Earlier(cloud.Later(end.At, e.Alive), e.End.Noticed)
+		end.At = cloud.Earlier(cloud.Later(end.At, e.lastKnownAlive()), e.End.Noticed)
 	}
 	end.At = cloud.Later(end.At, e.Launched).UTC().Truncate(time.Second)
 	if earlier != nil && !earlier.Estimated && earlier.From == end.From {
 		end.Estimated = false
 	}
 	e.End = mergeEnds(earlier, end)
+	e.Handovers = e.handoversWithJobs()
 	return e
 }
 
 func (e *Entry) endTime(v Evidence, uptime time.Duration) (at time.Time, from TimeSource, estimated bool) {
 	last, worked := e.lastJob()
 	switch m := v.Machine; {
+	case !e.Stopped.IsZero() && (m == nil || !m.Launched.After(e.Stopped)):
+		return e.Stopped, FromEC2, false
 	case m != nil && !m.Billing() && !m.Halted.IsZero():
 		// A termination overwrites the time at which a stopped machine's billing ended.
 		return m.Halted, FromEC2, m.Gone() && m.Ended == ending.Stopped
@@ -100,11 +103,20 @@ func (e *Entry) endTime(v Evidence, uptime time.Duration) (at time.Time, from Ti
 	case worked && !e.ManyJobs && !last.Completed.IsZero():
 		// A job that did not succeed may have lost its machine long before GitHub gave up on it.
 		return e.capped(cloud.Later(last.Completed, e.heldUntil())), FromJob, m == nil || last.Conclusion != runner.Success
-	case e.End.AllJobs && (!worked || !last.Completed.IsZero()):
-		idleFrom := cmp.Or(last.Completed, e.Online, e.Launched)
+	case e.End.AllJobs && (!worked || !last.Completed.IsZero()), e.Served && e.Run == "" && !worked:
+		idleFrom := cloud.Later(cmp.Or(last.Completed, e.Online, e.Launched), e.Claimed)
 		return e.capped(cloud.Later(idleFrom.Add(e.IdleTimeout.Duration()), e.HoldUntil)), FromTimeouts, true
 	}
 	return e.capped(e.End.Noticed), FromTimeouts, true
+}
+
+// lastKnownAlive can be after the recorded deadline, which somebody may have moved since the last pass.
+func (e *Entry) lastKnownAlive() time.Time {
+	last, _ := e.lastJob()
+	if last.Conclusion == runner.Success {
+		return cloud.Later(e.Alive, last.Completed)
+	}
+	return cloud.Later(e.Alive, last.Started)
 }
 
 // capped returns the time or the deadline, whichever comes first.

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
@@ -31,10 +32,15 @@ type Entry struct {
 	Owner
 	Claim *Owner `json:"claim,omitempty"` // the later start that took it over
 
+	Tags      map[string]string `json:"tags,omitempty"`      // the user's own
+	Handovers []Handover        `json:"handovers,omitempty"` // oldest first
+
 	Requested time.Time `json:"requested_at,omitzero"` // when `start` began
 	Launched  time.Time `json:"launched_at"`
 	Online    time.Time `json:"online_at,omitzero"`
-	Alive     time.Time `json:"alive_at,omitzero"` // it was still running then
+	Alive     time.Time `json:"alive_at,omitzero"`   // it was still running then
+	Claimed   time.Time `json:"claimed_at,omitzero"` // a claim or a warm lease last restarted its idle timeout
+	Stopped   time.Time `json:"stopped_at,omitzero"` // somebody stopped it, and it has not been seen running since
 	Deadline  time.Time `json:"deadline,omitzero"`
 	HoldUntil time.Time `json:"hold_until,omitzero"`
 
@@ -107,11 +113,17 @@ func FromMachine(m *cloud.Machine) Entry {
 		Scope: m.Scope, Pool: cmp.Or(m.Pool, m.FromPool), Served: m.Pool != "", Runner: m.Runner, Label: m.Label,
 		Owner:    Owner{m.Run.String(), m.StartJob, m.Retries, m.OnOOM},
 		Launched: cmp.Or(m.Launched, m.Created).UTC(), Deadline: m.Deadline.UTC(), HoldUntil: m.HoldUntil.UTC(),
-		ManyJobs: m.ManyJobs, Shared: m.Shared,
+		Claimed: m.Claimed.UTC(), Tags: userTags(m), ManyJobs: m.ManyJobs, Shared: m.Shared,
 		BootTimeout: Seconds(m.BootTimeout.Seconds()), IdleTimeout: Seconds(m.IdleTimeout.Seconds()), HoldOnFailure: Seconds(m.HoldOnFailure.Seconds()),
 	}
 	if c := m.Claim; c.Run.ID != 0 {
 		e.Claim = &Owner{c.Run.String(), c.StartJob, c.Retries, c.OnOOM}
+		if c.Run.ID != m.Run.ID && !m.Claimed.IsZero() {
+			e.Handovers = []Handover{handoverTo(c.Run.RunRef, m.Claimed)}
+		}
+	}
+	if m.State == cloud.Stopped {
+		e.Stopped = m.Halted.UTC()
 	}
 	if m.Run.ID != 0 {
 		e.Repo = m.Run.Repo.Name()
@@ -123,6 +135,24 @@ func FromMachine(m *cloud.Machine) Entry {
 	} else if m.PublicIP != "" {
 		e.Address = new(addressHourly)
 	}
+	return e
+}
+
+// userTags leaves out the tags that AWS and runnerctl write.
+func userTags(m *cloud.Machine) map[string]string {
+	tags := map[string]string{}
+	for _, t := range m.Tags {
+		if !strings.HasPrefix(t.Key, "runnerctl:") && !strings.HasPrefix(t.Key, "aws:") && t != (cloud.Tag{Key: "Name", Value: m.Runner}) {
+			tags[t.Key] = t.Value
+		}
+	}
+	return tags
+}
+
+// SeenAt is the entry of a machine that EC2 listed at that time.
+func SeenAt(m *cloud.Machine, listed time.Time) Entry {
+	e := FromMachine(m)
+	e.Alive = cmp.Or(e.Stopped, listed)
 	return e
 }
 
@@ -155,8 +185,11 @@ func (e *Entry) Machine() cloud.Machine {
 	return m
 }
 
-// RunURL is where to read about the machine's work: its run, or else its last job.
+// RunURL is where to read about the machine's latest work: its run, or else its last job.
 func (e *Entry) RunURL() string {
+	if n := len(e.Handovers); n > 0 {
+		return e.Handovers[n-1].Run
+	}
 	last, _ := e.lastJob()
 	return cmp.Or(e.Run, last.URL)
 }

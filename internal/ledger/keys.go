@@ -12,6 +12,9 @@ const (
 	daysFolder = "days/"
 )
 
+// recordAgainAfter is how far the record of a warm or an overdue machine may fall behind it.
+const recordAgainAfter = 10 * time.Minute
+
 // Kind says who wrote an object of the log, and when in the machine's life. A machine can have several, or lack any.
 type Kind string
 
@@ -74,12 +77,18 @@ func (e *Entry) key(kind Kind) string {
 func (e *Entry) digest() string {
 	deadline, claim := e.Deadline, Owner{}
 	if e.Served {
-		deadline = deadline.Truncate(time.Hour) // a warm machine's moves every few minutes
+		deadline = deadline.Truncate(recordAgainAfter) // a warm machine's moves every few minutes
 	}
 	if e.Claim != nil {
 		claim = *e.Claim
 	}
 	h := fnv.New32a()
 	fmt.Fprintln(h, deadline.Unix(), e.HoldUntil.Unix(), e.Run, claim, e.Hourly != nil)
+	switch {
+	case !e.Stopped.IsZero():
+		fmt.Fprintln(h, "stopped", e.Stopped.Unix())
+	case !e.Deadline.IsZero() && e.Alive.After(e.Deadline): // only a new record shows that it still costs money
+		fmt.Fprintln(h, "overdue", e.Alive.Truncate(recordAgainAfter).Unix())
+	}
 	return fmt.Sprintf("%08x", h.Sum32())
 }

@@ -2,18 +2,25 @@ package ledger
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
+	"github.com/runnerctl/runnerctl/runner"
 )
 
 // Merge joins two accounts of one machine. What cannot change, such as its price, comes from the one that was
 // recorded first. What can, such as its deadline, comes from the later one. One with no time of recording is the later.
 func Merge(a, b Entry) Entry {
-	if a.ID == "" || b.ID == "" {
-		return cmp.Or(a, b)
+	if a.ID == "" {
+		return b
+	} else if b.ID == "" {
+		return a
 	}
 	if !b.Recorded.IsZero() && (a.Recorded.IsZero() || b.Recorded.Before(a.Recorded)) {
 		a, b = b, a
+	}
+	if a.Served && isAnotherRun(a.Run, b.Run) { // its first job was cancelled on arrival, and it took a second
+		a.Repo, a.Workflow, a.Actor = "", "", ""
 	}
 	e := b
 	e.Prices = Prices{cmp.Or(a.Hourly, b.Hourly), cmp.Or(a.OnDemand, b.OnDemand), cmp.Or(a.Disk, b.Disk), cmp.Or(a.Address, b.Address)}
@@ -21,9 +28,20 @@ func Merge(a, b Entry) Entry {
 	e.Workflow, e.Actor = cmp.Or(a.Workflow, b.Workflow), cmp.Or(a.Actor, b.Actor)
 	e.Requested, e.Launched, e.Online = cmp.Or(a.Requested, b.Requested), cmp.Or(a.Launched, b.Launched), cmp.Or(a.Online, b.Online)
 	e.Run, e.Claim, e.Deadline = cmp.Or(b.Run, a.Run), cmp.Or(b.Claim, a.Claim), cmp.Or(b.Deadline, a.Deadline)
-	e.Alive = cloud.Later(a.Alive, b.Alive)
+	e.Alive, e.Claimed, e.Stopped = cloud.Later(a.Alive, b.Alive), cloud.Later(a.Claimed, b.Claimed), cloud.Later(a.Stopped, b.Stopped)
+	if e.Alive.After(e.Stopped) {
+		e.Stopped = time.Time{}
+	}
+	if len(a.Tags) > 0 {
+		e.Tags = a.Tags
+	}
+	e.Handovers = mergeHandovers(a.Handovers, b.Handovers)
 	e.End = mergeEnds(a.End, b.End)
 	return e
+}
+
+func isAnotherRun(a, b string) bool {
+	return a != "" && b != "" && a != b && runner.ParseRunURL(a).ID != runner.ParseRunURL(b).ID
 }
 
 func mergeEnds(first, later *End) *End {

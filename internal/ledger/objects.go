@@ -19,7 +19,7 @@ func (l *Ledger) Record(ctx context.Context, now time.Time, kind Kind, entries .
 		e := entries[i]
 		e.Schema, e.Recorded = Schema, now.UTC().Truncate(time.Millisecond)
 		if e.End == nil {
-			e.Alive = cmp.Or(e.Alive, now).UTC().Truncate(time.Second)
+			e.Alive = cmp.Or(e.Alive, e.Stopped, now).UTC().Truncate(time.Second)
 		}
 		data, err := json.Marshal(e)
 		if err != nil {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
 )
 
@@ -30,19 +32,29 @@ type Totals struct {
 	gpuHours, gpuShare float64
 }
 
-// add counts the part of a machine's life that falls to this group.
-func (t *Totals) add(e *Entry, part, billed cloud.Period) {
-	hours := part.Hours()
+// WithDisksAndAddresses is all that the machines cost. Its Known and Unknown count prices, of which a machine has three.
+func (t *Totals) WithDisksAndAddresses() cloud.Total { return t.Cost.Plus(t.Disk).Plus(t.Address) }
+
+// add counts a machine once, with the shares of its billed time that fall to this group.
+func (t *Totals) add(e *Entry, billed cloud.Period, shares []share) {
+	if len(shares) == 0 {
+		return
+	}
+	var hours float64
+	hourly := lo.FromPtr(e.Hourly)
+	for _, part := range shares {
+		hours += part.Hours()
+		t.Wasted = t.Wasted.plus(e.wastedHours(part.Period), hourly)
+		if job, worked := e.lastJob(); worked && e.End.GPUPercent != nil {
+			working := cloud.Between(job.Started, job.Completed).Within(part.Period).Hours()
+			t.gpuHours, t.gpuShare = t.gpuHours+working, t.gpuShare+working**e.End.GPUPercent
+		}
+	}
 	t.Machines++
 	t.Hours += hours
-	t.Cost.Add(part.Cost(e.Hourly))
-	t.Disk.Add(part.Cost(e.Disk))
-	t.Address.Add(part.Cost(e.Address))
-	var hourly float64
-	if e.Hourly != nil {
-		hourly = *e.Hourly
-	}
-	t.Wasted = t.Wasted.plus(e.wastedHours(part), hourly)
+	t.Cost.Add(cloud.CostOf(hours, e.Hourly))
+	t.Disk.Add(cloud.CostOf(hours, e.Disk))
+	t.Address.Add(cloud.CostOf(hours, e.Address))
 	if e.End == nil || !e.End.AllJobs {
 		t.WasteUnknown++
 	}
@@ -53,23 +65,20 @@ func (t *Totals) add(e *Entry, part, billed cloud.Period) {
 		t.Estimated++
 		t.EstimatedUSD += hourly * hours
 	}
-	if wait, known := e.wait(); known && part.Holds(e.Launched) {
+	if wait, known := e.wait(); known && shares[0].Holds(e.Launched) {
 		t.waits = append(t.waits, wait)
 	}
 	if e.Market == cloud.Spot {
-		t.addSpot(e, part, part.Until.Equal(billed.Until))
-	}
-	if job, worked := e.lastJob(); worked && e.End.GPUPercent != nil {
-		working := cloud.Between(job.Started, job.Completed).Within(part).Hours()
-		t.gpuHours, t.gpuShare = t.gpuHours+working, t.gpuShare+working**e.End.GPUPercent
+		t.addSpot(e, hours, shares[len(shares)-1].Until.Equal(billed.Until))
 	}
 }
 
-func (t *Totals) addSpot(e *Entry, part cloud.Period, endsHere bool) {
-	if t.Spot++; e.Hourly == nil || e.OnDemand == nil {
+func (t *Totals) addSpot(e *Entry, hours float64, endsHere bool) {
+	t.Spot++
+	if e.Hourly == nil || e.OnDemand == nil {
 		t.SpotSaved.Add(nil)
 	} else {
-		t.SpotSaved.Add(part.Cost(new(*e.OnDemand - *e.Hourly)))
+		t.SpotSaved.Add(new(hours * (*e.OnDemand - *e.Hourly)))
 	}
 	if endsHere && e.End != nil && (e.End.StateReason == cloud.SpotReclaim || e.End.Console.Log().SpotNotice) {
 		t.Reclaimed++
@@ -96,6 +105,6 @@ func (t *Totals) GPUPercent() *float64 {
 // TotalsOf sums up one machine's whole life.
 func TotalsOf(e *Entry, now time.Time) (t Totals) {
 	billed := e.Billed(now)
-	t.add(e, billed, billed)
+	t.add(e, billed, e.shares(billed))
 	return t
 }

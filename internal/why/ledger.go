@@ -49,11 +49,13 @@ func (e explainer) fromLedger(ctx context.Context, q query, judged []reconcile.V
 	return accounts
 }
 
-// hadJobOn still finds a run's machines once GitHub has deleted the run.
+// hadJobOn finds the machines that a run shared with others, even once GitHub has deleted the run.
 func (q query) hadJobOn(entry *ledger.Entry) bool {
-	return q.Run.ID != 0 && q.attempt == 0 && entry.End != nil && slices.ContainsFunc(entry.End.Jobs, func(job ledger.Job) bool {
-		return runner.ParseRunURL(job.URL).RunRef == q.Run
-	})
+	isRun := func(url string) bool {
+		return q.Run.ID != 0 && q.attempt == 0 && runner.ParseRunURL(url).RunRef == q.Run
+	}
+	return slices.ContainsFunc(entry.Handovers, func(h ledger.Handover) bool { return isRun(h.Run) }) ||
+		entry.End != nil && slices.ContainsFunc(entry.End.Jobs, func(job ledger.Job) bool { return isRun(job.URL) })
 }
 
 func recordedAccount(entry *ledger.Entry, now time.Time) Account {

@@ -1,6 +1,7 @@
 package why
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -59,6 +60,9 @@ func timeline(r *evidence.Reading) (t Timeline) {
 func recordedTimeline(entry *ledger.Entry) (t Timeline) {
 	t.add(entry.Launched, "launched")
 	t.add(entry.Online, "runner online")
+	for _, h := range entry.Handovers {
+		t.add(h.At, "charged from here to "+cmp.Or(h.Workflow, h.Run))
+	}
 	end := entry.End
 	if end == nil {
 		t.add(entry.Alive, "last recorded as running")

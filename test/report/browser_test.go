@@ -44,8 +44,8 @@ func pages(t *testing.T) map[string]string {
 	book, month, err := demo.Month(t.Context(), now)
 	must(t, err)
 	urls := map[string]string{}
-	write := func(name string, within cloud.Period) {
-		summary, err := book.Summarize(t.Context(), within, now, costs.PageGroupings...)
+	write := func(name string, q ledger.Query) {
+		summary, err := book.Report(t.Context(), costs.ForPage(q), now)
 		must(t, err)
 		var html bytes.Buffer
 		must(t, costs.WriteHTML(&html, summary))
@@ -53,12 +53,12 @@ func pages(t *testing.T) map[string]string {
 		must(t, os.WriteFile(path, html.Bytes(), 0o644))
 		urls[name] = "file://" + path
 	}
-	write("month", month)
-	write("empty", cloud.Period{Since: now, Until: now})
+	write("month", ledger.Query{Period: month, BudgetUSD: new(demo.BudgetUSD)})
+	write("empty", ledger.Query{Period: cloud.Between(now, now), Filter: ledger.Filter{Pools: []string{hostile}}})
 	for i, name := range []string{hostile, strings.Repeat("W", 250), "夜間の学習 🚀", "", "a", "b", "c"} {
 		launched := now.AddDate(0, -i-2, 0)
 		e := ledger.Entry{
-			ID: fmt.Sprint("i-", i), Type: "p5.48xlarge", Workflow: name, Prices: ledger.Prices{Hourly: new(98.32)},
+			ID: fmt.Sprint("i-", i), Type: "p5.48xlarge", Workflow: name, Repo: "acme/ml", Scope: fmt.Sprint(i, name), Prices: ledger.Prices{Hourly: new(98.32)},
 			Owner: ledger.Owner{Run: "javascript:document.title='run'"}, Launched: launched,
 			End: &ledger.End{At: launched.AddDate(0, 0, 30-i), AllJobs: true, Cause: hostile, Jobs: []ledger.Job{{Name: hostile, Started: launched, Completed: launched}}},
 		}
@@ -67,7 +67,7 @@ func pages(t *testing.T) map[string]string {
 		}
 		must(t, book.Record(t.Context(), e.End.At, ledger.Closed, e))
 	}
-	write("awkward", cloud.Period{Since: now.AddDate(-1, 0, 0), Until: now})
+	write("awkward", ledger.Query{Period: cloud.Between(now.AddDate(-1, 0, 0), month.Until), Filter: ledger.Filter{Repos: []string{"acme/*"}}, BudgetUSD: new(10.0)})
 	return urls
 }
 
@@ -162,9 +162,9 @@ func TestThePageNeedsNoNetworkAndIsLegibleInLightAndDarkAndOnAPhone(t *testing.T
 func showsWhatItShould(page string, got inspection) bool {
 	switch page {
 	case "month":
-		return got.Bars == 30 && len(got.Links) == 10 && strings.HasPrefix(got.Links[0], "https://github.com/acme/ml/actions/runs/")
+		return strings.Contains(got.Text, "of $1,500.00") && got.Bars == 30 && len(got.Links) == 10 && strings.HasPrefix(got.Links[0], "https://github.com/acme/ml/actions/runs/")
 	case "awkward":
 		return strings.Contains(got.Text, hostile) && strings.Contains(got.Text, "at least $") && !strings.Contains(fmt.Sprint(got.Links), "javascript")
 	}
-	return strings.Contains(got.Text, "no machine in this range")
+	return strings.Contains(got.Text, "no machine in this range") && strings.Contains(got.Text, "only pool "+hostile)
 }

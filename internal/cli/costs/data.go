@@ -22,6 +22,17 @@ type Document struct {
 	Rows    []Row            `json:"rows"`
 	Total   Row              `json:"total"`
 	Skipped []ledger.Skipped `json:"skipped"`
+
+	Filters ledger.Filter `json:"filters"`
+	Budget  *Budget       `json:"budget,omitempty"`
+}
+
+// Budget is the calendar month in which the report ends, whatever its filters.
+type Budget struct {
+	Month      string   `json:"month"`
+	USD        float64  `json:"budget_usd"`
+	Spent      *float64 `json:"total_usd"`
+	KnownSpent float64  `json:"known_total_usd"`
 }
 
 // Row is a group of machines. A sum is null unless every part is known, so that no program takes a part for the whole.
@@ -53,11 +64,22 @@ type Row struct {
 	SpotReclaimed int      `json:"spot_reclaimed"`
 	SpotSaved     *float64 `json:"spot_saved_usd"`
 	GPUPercent    *float64 `json:"gpu_percent"`
+
+	// These add disks and addresses to the cost.
+	Total      *float64 `json:"total_usd"`
+	KnownTotal float64  `json:"known_total_usd"`
 }
 
 // NewDocument has a row for each group.
 func NewDocument(s *ledger.Summary, by ledger.Grouping) Document {
-	d := Document{render.Schema, s.Since.Truncate(time.Second), s.Until.Truncate(time.Second), by, []Row{}, newRow(&s.Total), append([]ledger.Skipped{}, s.Skipped...)}
+	d := Document{
+		Schema: render.Schema, Since: s.Since.Truncate(time.Second), Until: s.Until.Truncate(time.Second), By: by, Filters: s.Filter,
+		Rows: []Row{}, Total: newRow(&s.Total), Skipped: append([]ledger.Skipped{}, s.Skipped...),
+	}
+	if s.Month != nil {
+		month := newRow(&s.Month.Total)
+		d.Budget = &Budget{s.Month.Since.Format("2006-01"), *s.BudgetUSD, month.Total, month.KnownTotal}
+	}
 	for _, t := range s.Rows(by) {
 		d.Rows = append(d.Rows, newRow(t))
 	}
@@ -75,13 +97,14 @@ func newRow(t *ledger.Totals) Row {
 	}
 	whole := func(a cloud.Total) *float64 { return ifKnown(a.USD, a.Unknown == 0) }
 	seconds := func(d time.Duration, known bool) *float64 { return ifKnown(d.Seconds(), known) }
-	w := t.Wasted
+	w, all := t.Wasted, t.WithDisksAndAddresses()
 	row := Row{
 		Key: t.Key, Machines: t.Machines, Hours: round(t.Hours), Cost: whole(t.Cost), Wasted: ifKnown(w.Sum(), t.Cost.Unknown == 0),
 		KnownCost: round(t.Cost.USD), Boot: round(w.Boot), Idle: round(w.Idle), Held: round(w.Held), Leaked: round(w.Leaked), Estimated: round(t.EstimatedUSD),
 		UnpricedMachines: t.Cost.Unknown, EstimatedMachines: t.Estimated, OpenMachines: t.Open,
 		Disk: whole(t.Disk), Address: whole(t.Address), WaitMedian: seconds(t.Wait(median)), WaitP95: seconds(t.Wait(tail)),
 		SpotMachines: t.Spot, SpotReclaimed: t.Reclaimed, SpotSaved: whole(t.SpotSaved),
+		Total: whole(all), KnownTotal: round(all.USD),
 	}
 	if busy := t.GPUPercent(); busy != nil {
 		row.GPUPercent = new(round(*busy))
@@ -105,7 +128,7 @@ func (r Row) cells() []cell {
 		{"unpriced_machines", strconv.Itoa(r.UnpricedMachines)}, {"estimated_machines", strconv.Itoa(r.EstimatedMachines)}, {"open_machines", strconv.Itoa(r.OpenMachines)},
 		{"disk_usd", number(r.Disk)}, {"address_usd", number(r.Address)}, {"wait_median_s", number(r.WaitMedian)}, {"wait_p95_s", number(r.WaitP95)},
 		{"spot_machines", strconv.Itoa(r.SpotMachines)}, {"spot_reclaimed", strconv.Itoa(r.SpotReclaimed)}, {"spot_saved_usd", number(r.SpotSaved)},
-		{"gpu_percent", number(r.GPUPercent)},
+		{"gpu_percent", number(r.GPUPercent)}, {"total_usd", number(r.Total)}, {"known_total_usd", number(&r.KnownTotal)},
 	}
 }
 

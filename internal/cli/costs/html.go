@@ -7,8 +7,11 @@ import (
 	"html/template"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
@@ -16,10 +19,16 @@ import (
 	"github.com/runnerctl/runnerctl/internal/report"
 )
 
-const workflowsShown = 8
+const (
+	rowsShown   = 8
+	scopesShown = 4
+)
 
-// PageGroupings are those that WriteHTML needs of a summary.
-var PageGroupings = []ledger.Grouping{ledger.ByDay, ledger.ByWorkflow}
+// ForPage adds what WriteHTML needs to a query.
+func ForPage(q ledger.Query) ledger.Query {
+	q.By, q.Compare = append(slices.Clip(q.By), ledger.ByWorkflow, ledger.ByDay), true
+	return q
+}
 
 var (
 	//go:embed page.html
@@ -29,15 +38,19 @@ var (
 )
 
 type page struct {
-	Style     template.CSS
-	Period    string
-	Figures   []figure // none for an empty range
-	Chart     chart
-	Workflows []ranked
-	Others    string
-	Waste     []ranked
-	Machines  []wastefulMachine
-	Notes     []string
+	Style          template.CSS
+	Period         string
+	Scope, Filters string
+	Total          *headline // nil for an empty range
+	Month          *month    // nil without a budget
+	Figures        []figure
+	Chart          chart
+	Ranking        string
+	Dearest        []ranked
+	Others         string
+	Waste          []ranked
+	Machines       []wastefulMachine
+	Notes          []string
 }
 
 type figure struct{ Name, Value, Detail string }
@@ -50,12 +63,17 @@ type ranked struct {
 
 type wastefulMachine struct{ Work, URL, Launched, Type, ID, Why, Cost, Wasted string }
 
-// WriteHTML writes one page that needs no other file, no network and no script.
+// WriteHTML writes one page that needs no other file, no network and no script. The summary is of a query from ForPage.
 func WriteHTML(w io.Writer, s *ledger.Summary) error {
-	p := page{Style: template.CSS(pageStyle), Period: Period(s.Period)}
+	p := page{Style: template.CSS(pageStyle), Period: Period(s.Period), Scope: scopes(s.Scopes()), Filters: Filters(s.Filter)}
+	if s.Month != nil {
+		p.Month = newMonth(s)
+	}
 	if s.Total.Machines > 0 {
+		by := s.By[slices.IndexFunc(s.By, func(g ledger.Grouping) bool { return g != ledger.ByDay })]
+		p.Total, p.Ranking = newHeadline(s), "The dearest, by "+string(by)
 		p.Figures, p.Chart, p.Waste, p.Notes = figures(&s.Total), newChart(s), wasteByKind(s.Total.Wasted), caveats(&s.Total)
-		p.Workflows, p.Others = dearest(s.Rows(ledger.ByWorkflow))
+		p.Dearest, p.Others = dearest(s.Rows(by), by)
 	}
 	for _, m := range s.Wasteful {
 		p.Machines = append(p.Machines, newWastefulMachine(m))
@@ -70,16 +88,25 @@ func WriteHTML(w io.Writer, s *ledger.Summary) error {
 	return layout.Execute(w, p)
 }
 
+// scopes is "acme/ml, acme/vision", with a count in place of the fifth and later ones.
+func scopes(all []string) string {
+	names := lo.Map(lo.Compact(all), func(scope string, _ int) string { return strings.TrimPrefix(scope, "github.com/") })
+	if more := len(names) - scopesShown; more > 0 {
+		return strings.Join(names[:scopesShown], ", ") + " and " + report.Count(more, "other")
+	}
+	return strings.Join(names, ", ")
+}
+
 func figures(t *ledger.Totals) []figure {
 	all := []figure{
-		{"Cost", cost(t), english.Sprintf("%s, %.0f h", machines(t.Machines), math.Ceil(t.Hours))},
-		{"Wasted", wasted(t), percent(t.Wasted.Sum(), t.Cost.USD) + " of the cost ran no job"},
+		{"Instances", cost(t), english.Sprintf("%s, %.0f h", machines(t.Machines), math.Ceil(t.Hours))},
+		{"Wasted", wasted(t), percent(t.Wasted.Sum(), t.Cost.USD) + " of instance cost"},
 	}
 	if _, known := t.Wait(median); known {
 		all = append(all, figure{"Wait for a machine", wait(t, median), "95% within " + wait(t, tail)})
 	}
 	if t.Spot > 0 {
-		all = append(all, figure{"Saved by spot", amount(t.SpotSaved, t.Spot), english.Sprintf("%d of %d reclaimed", t.Reclaimed, t.Spot)})
+		all = append(all, figure{"Saved by spot", amount(t.SpotSaved), english.Sprintf("%d of %d reclaimed", t.Reclaimed, t.Spot)})
 	}
 	if t.GPUPercent() != nil {
 		all = append(all, figure{"GPUs busy", gpu(t), "while a job ran"})
@@ -87,12 +114,12 @@ func figures(t *ledger.Totals) []figure {
 	return all
 }
 
-func dearest(rows []*ledger.Totals) (shown []ranked, others string) {
-	var rest ledger.Totals
+func dearest(rows []*ledger.Totals, by ledger.Grouping) (shown []ranked, others string) {
+	var rest cloud.Total
 	for i, t := range rows {
-		if i >= workflowsShown {
-			rest.Machines, rest.Cost = rest.Machines+t.Machines, cloud.Total{USD: rest.Cost.USD + t.Cost.USD, Unknown: rest.Cost.Unknown + t.Cost.Unknown}
-			others = fmt.Sprintf("And %s: %s.", report.Count(i+1-workflowsShown, "other"), cost(&rest))
+		if i >= rowsShown {
+			rest = rest.Plus(t.Cost)
+			others = fmt.Sprintf("And %s: %s.", report.Count(i+1-rowsShown, "other"), amount(rest))
 			continue
 		}
 		line := ranked{newBar(t.Cost.USD, t.Wasted.Sum(), rows[0].Cost.USD), t.Key, cost(t), machines(t.Machines) + " · " + wasted(t) + " wasted"}
@@ -100,7 +127,7 @@ func dearest(rows []*ledger.Totals) (shown []ranked, others string) {
 			line.Detail += " · GPUs " + gpu(t) + " busy"
 		}
 		if t.Key == ledger.NoKey {
-			line.Name = "No known workflow"
+			line.Name = "No known " + string(by)
 		}
 		shown = append(shown, line)
 	}
@@ -131,7 +158,7 @@ func wasteByKind(w ledger.Waste) (lines []ranked) {
 func newWastefulMachine(w ledger.Wasteful) wastefulMachine {
 	e := w.Entry
 	m := wastefulMachine{
-		Work: cmp.Or(e.Workflow, e.Pool, e.Label, e.ID), Launched: e.Launched.Format("2 Jan 15:04"),
+		Work: cmp.Or(w.Origin.Workflow, e.Pool, e.Label, e.ID), Launched: e.Launched.Format("2 Jan 15:04"),
 		Type: e.Type, ID: e.ID, Cost: cost(&w.Totals), Wasted: wasted(&w.Totals),
 	}
 	if url := e.RunURL(); strings.HasPrefix(url, "https://") || strings.HasPrefix(url, "http://") {

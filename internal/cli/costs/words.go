@@ -4,6 +4,7 @@ package costs
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/text/language"
@@ -29,21 +30,23 @@ func dollars(usd float64) string {
 	return english.Sprintf("$%.2f", max(usd, 0))
 }
 
-// amount never shows a part as the whole. parts is how many machines the sum has.
-func amount(a cloud.Total, parts int) string {
-	switch a.Unknown {
-	case 0:
+// amount never shows a part as the whole.
+func amount(a cloud.Total) string {
+	switch {
+	case a.Unknown == 0:
 		return dollars(a.USD)
-	case parts:
+	case a.Known == 0:
 		return "unknown"
 	}
 	return "at least " + dollars(a.USD)
 }
 
-func cost(t *ledger.Totals) string { return amount(t.Cost, t.Machines) }
+func cost(t *ledger.Totals) string { return amount(t.Cost) }
+
+func total(t *ledger.Totals) string { return amount(t.WithDisksAndAddresses()) }
 
 func wasted(t *ledger.Totals) string {
-	return amount(cloud.Total{USD: t.Wasted.Sum(), Unknown: t.Cost.Unknown}, t.Machines)
+	return amount(cloud.Total{USD: t.Wasted.Sum(), Known: t.Cost.Known, Unknown: t.Cost.Unknown})
 }
 
 func machines(n int) string {
@@ -115,11 +118,41 @@ func Table(s *ledger.Summary, by ledger.Grouping) render.Table {
 
 // Sentences say what the table has no column for.
 func Sentences(s *ledger.Summary) []string {
-	t := &s.Total
-	if t.Machines == 0 {
-		return []string{Period(s.Period) + " (UTC): the ledger has no machine."}
+	subject := Period(s.Period) + " (UTC)"
+	if only := Filters(s.Filter); only != "" {
+		subject += ", " + only
 	}
-	lines := []string{fmt.Sprintf("%s (UTC): %s, for %s.", Period(s.Period), cost(t), machines(t.Machines))}
+	lines := totalSentences(subject, &s.Total)
+	if s.Month != nil {
+		m := newMonth(s)
+		lines = append(lines, fmt.Sprintf("%s: %s of %s, %s.", m.Name, m.Spent, m.Budget, m.Verdict))
+	}
+	return lines
+}
+
+// Filters is "only repository acme/ml and pool gpu", and empty for a whole report.
+func Filters(f ledger.Filter) string {
+	var parts []string
+	if len(f.Repos) > 0 {
+		parts = append(parts, "repository "+strings.Join(f.Repos, " or "))
+	}
+	if len(f.Pools) > 0 {
+		parts = append(parts, "pool "+strings.Join(f.Pools, " or "))
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return "only " + strings.Join(parts, " and ")
+}
+
+func totalSentences(subject string, t *ledger.Totals) []string {
+	if t.Machines == 0 {
+		return []string{subject + ": the ledger has no machine."}
+	}
+	lines := []string{
+		fmt.Sprintf("%s: %s, for %s.", subject, cost(t), machines(t.Machines)),
+		fmt.Sprintf("With root disks (%s) and public addresses (%s): %s.", amount(t.Disk), amount(t.Address), total(t)),
+	}
 	if w := t.Wasted; t.Cost.Unknown < t.Machines {
 		lines = append(lines, fmt.Sprintf("Wasted: %s booting, %s idle, %s held, %s leaked.", dollars(w.Boot), dollars(w.Idle), dollars(w.Held), dollars(w.Leaked)))
 	}
@@ -127,18 +160,17 @@ func Sentences(s *ledger.Summary) []string {
 		lines = append(lines, fmt.Sprintf("Wait for a machine: %s at the median, %s at the 95th percentile.", wait(t, median), wait(t, tail)))
 	}
 	if t.Spot > 0 {
-		lines = append(lines, fmt.Sprintf("Saved by spot: %s. EC2 reclaimed %d of %s.", amount(t.SpotSaved, t.Spot), t.Reclaimed, machines(t.Spot)))
+		lines = append(lines, fmt.Sprintf("Saved by spot: %s. EC2 reclaimed %d of %s.", amount(t.SpotSaved), t.Reclaimed, machines(t.Spot)))
 	}
 	return append(lines, caveats(t)...)
 }
 
 // caveats say what the total leaves out, and how sure it is.
-func caveats(t *ledger.Totals) []string {
-	lines := []string{fmt.Sprintf("Not in the total: root disks, %s; public addresses, %s.", amount(t.Disk, t.Machines), amount(t.Address, t.Machines))}
+func caveats(t *ledger.Totals) (lines []string) {
 	if t.Estimated == 0 {
 		lines = append(lines, "None of the total is estimated.")
 	} else {
-		lines = append(lines, fmt.Sprintf("Estimated: %s (%s of the total), for %s still running or with no exact end.",
+		lines = append(lines, fmt.Sprintf("Estimated: %s (%s of the instances' cost), for %s still running or with no exact end.",
 			dollars(t.EstimatedUSD), percent(t.EstimatedUSD, t.Cost.USD), machines(t.Estimated)))
 	}
 	if t.Cost.Unknown > 0 {

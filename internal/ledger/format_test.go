@@ -3,8 +3,10 @@ package ledger_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -34,6 +36,26 @@ func TestALedgerOfFormat1StillGivesTheSameSumsWithAndWithoutItsRollUps(t *testin
 		if wait, _ := s.Total.Wait(1); s.Total.Machines != 3 || s.Total.Reclaimed != 1 || wait != 200*time.Second {
 			t.Errorf("%s: %+v", path, s.Total)
 		}
+	}
+}
+
+func TestALedgerOfFormat1StillGivesEachOwnerTheSameSum(t *testing.T) {
+	s, err := ledger.New(store.Folder{Path: fixture}).Summarize(t.Context(), year, year.Until, ledger.ByWorkflow, ledger.ByRepo, ledger.ByActor, ledger.ByPool, ledger.ByTag("team"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, by := range s.By {
+		for _, row := range s.Rows(by) {
+			got = append(got, fmt.Sprintf("%s %s $%.2f", by, row.Key, row.Cost.USD))
+		}
+	}
+	want := []string{
+		"workflow (none) $13.00", "workflow Nightly training $1.00", "repo acme/ml $14.00", "actor (none) $13.00", "actor octocat $1.00",
+		"pool (none) $12.00", "pool gpu $2.00", "tag:team (none) $14.00",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -12,15 +12,15 @@ type headline struct{ Value, Parts, Change string }
 
 func newHeadline(s *ledger.Summary) *headline {
 	t := &s.Total
-	return &headline{total(t), fmt.Sprintf("Instances %s · disks %s · addresses %s", cost(t), amount(t.Disk), amount(t.Address)), change(t, s.Before)}
+	return &headline{total(t), fmt.Sprintf("instances\u00a0%s · disks\u00a0%s · addresses\u00a0%s", cost(t), amount(t.Disk), amount(t.Address)), change(t, s.Before)}
 }
 
 // change gives no percentage where an instance's price is unknown, since the two sums would not be alike.
 func change(t *ledger.Totals, before *ledger.PeriodTotals) string {
 	if before.Total.Machines == 0 {
-		return "The ledger has nothing for " + Period(before.Period) + "."
+		return "The ledger has nothing for " + Period(before.Period)
 	}
-	earlier := fmt.Sprintf("%s for %s.", total(&before.Total), Period(before.Period))
+	earlier := fmt.Sprintf("%s (%s)", total(&before.Total), Period(before.Period))
 	is, was := t.WithDisksAndAddresses().USD, before.Total.WithDisksAndAddresses().USD
 	switch {
 	case t.Cost.Unknown > 0 || before.Total.Cost.Unknown > 0 || was == 0:

@@ -99,7 +99,7 @@ func scopes(all []string) string {
 
 func figures(t *ledger.Totals) []figure {
 	all := []figure{
-		{"Instances", cost(t), english.Sprintf("%s, %.0f h", machines(t.Machines), math.Ceil(t.Hours))},
+		{"Machines", english.Sprint(t.Machines), english.Sprintf("%.0f h in all", math.Ceil(t.Hours))},
 		{"Wasted", wasted(t), percent(t.Wasted.Sum(), t.Cost.USD) + " of instance cost"},
 	}
 	if _, known := t.Wait(median); known {

@@ -35,13 +35,13 @@ var workflows = []workflow{
 // BudgetUSD is the team's budget for a month.
 const BudgetUSD = 1500.0
 
-// Month returns the thirty days before now, and a ledger in a simulated bucket that has those and as many before them.
+// Month returns the thirty days before now, and a ledger in a simulated bucket that has those and the month before them.
 func Month(ctx context.Context, now time.Time) (*ledger.Ledger, cloud.Period, error) {
 	until := now.UTC().Truncate(24 * time.Hour)
 	month := cloud.Period{Since: until.AddDate(0, 0, -30), Until: until}
 	l, err := ledger.Open(ctx, input.LedgerAddress{Bucket: s3.Name}, ledger.Options{AWS: s3.New(s3.Options{}).Config()})
 	dice := rand.New(rand.NewPCG(1, 2))
-	for day := month.Since.AddDate(0, 0, -30); day.Before(until) && err == nil; day = day.AddDate(0, 0, 1) {
+	for day := month.Since.AddDate(0, 0, -31); day.Before(until) && err == nil; day = day.AddDate(0, 0, 1) {
 		var entries []ledger.Entry
 		for _, w := range workflows {
 			runs, hours := w.perDay*(0.4+1.2*dice.Float64()), 12.0

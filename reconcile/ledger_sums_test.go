@@ -76,6 +76,7 @@ func TestAWarmMachineThatEndsWhileServeIsOffIsBilledUntilItsLeaseOrItsJobEnded(t
 					}
 					m.PowerOff("")
 					time.Sleep(24 * hour)
+					s.expectBilled(ledger.ByWorkflow, map[string]time.Duration{ledger.NoKey: warm + 15*minute}) // only a pass can find a job
 					s.pass()
 					if s.expectBilled(ledger.ByWorkflow, c.want); !isClosed(bucket, m) || !s.entry(m).End.Estimated {
 						t.Errorf("closed is %t, and the end is %+v", isClosed(bucket, m), s.entry(m).End)
@@ -87,7 +88,7 @@ func TestAWarmMachineThatEndsWhileServeIsOffIsBilledUntilItsLeaseOrItsJobEnded(t
 }
 
 func TestAMachineCountsPastItsDeadlineOnlyWhileItIsSeenRunning(t *testing.T) {
-	withLedger(t, func(t *testing.T, s *scene, _ *s3.Bucket) {
+	withLedger(t, func(_ *testing.T, s *scene, _ *s3.Bucket) {
 		protected := s.workflow(spec{Type: "g5.xlarge", Age: hour, Deadline: hour}).m
 		protected.SetProtected(true)
 		s.workflow(spec{Type: "g6.xlarge", Age: hour, Deadline: hour})
@@ -149,7 +150,7 @@ func TestAMachineThatSeveralRunsUseIsSharedByUse(t *testing.T) {
 		}, map[string]time.Duration{"lint": lint + 4*minute, "train": 3 * hour, "eval": hour + idle}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withLedger(t, func(t *testing.T, s *scene, _ *s3.Bucket) {
+			withLedger(t, func(_ *testing.T, s *scene, _ *s3.Bucket) {
 				first := s.AddRun(sandbox.RunSpec{Workflow: "lint.yml", Age: minute})
 				m := s.AddMachine(spec{Run: first, Age: minute, Many: true, Shared: true})
 				s.pass()
@@ -168,14 +169,16 @@ func TestAMachineThatSeveralRunsUseIsSharedByUse(t *testing.T) {
 }
 
 func TestAPoolsMachineBelongsToTheRunOfItsSecondJob(t *testing.T) {
-	withLedger(t, func(t *testing.T, s *scene, _ *s3.Bucket) {
+	withLedger(t, func(_ *testing.T, s *scene, _ *s3.Bucket) {
 		m := s.AddMachine(spec{Age: hour, Pool: s.AddScaleSet("gpu"), Run: s.AddRun(sandbox.RunSpec{Workflow: "cancelled.yml"})})
 		s.pass()
 		second := s.AddRun(sandbox.RunSpec{Workflow: "train.yml"})
 		second.AddJob(sandbox.JobSpec{On: m.Runner()})
 		m.SetTag(cloud.TagRun, second.URL())
-		time.Sleep(hour)
+		m.SetTag(cloud.TagClaimed, s.in(0))
+		time.Sleep(minute)
 		s.pass()
+		time.Sleep(59 * minute) // its lease runs out, and its job goes on
 		s.expectBilled(ledger.ByWorkflow, map[string]time.Duration{"train": 2 * hour})
 	})
 }

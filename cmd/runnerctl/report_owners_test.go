@@ -187,6 +187,7 @@ func TestALedgerThatIsLostWithItsJobIsRefusedAndKeepsNoMachineRunning(t *testing
 	if refused("start"); len(w.Calls().Writes()) > 0 {
 		t.Fatalf("a refused start wrote %v", w.Calls().Writes())
 	}
+	refused("serve", "--config", onePool)
 	mustContain(t, invoke(t, exitFailed, "doctor", "--json").stdout, "on a hosted runner")
 	idle := w.AddMachine(sandbox.MachineSpec{})
 	orphan, _ := orphanAndWorker(w)

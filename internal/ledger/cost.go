@@ -21,6 +21,17 @@ func (e *Entry) Billed(now time.Time) cloud.Period {
 	return cloud.Billed(e.Launched, until)
 }
 
+// likelyBilled is Billed, except that an open warm machine with no known job counts only until its lease ran out.
+// A job may have come while `serve` was off, so a budget cannot rely on that.
+func (e *Entry) likelyBilled(now time.Time) cloud.Period {
+	billed := e.Billed(now)
+	if e.End != nil || !e.Served || e.Run != "" || e.Claimed.IsZero() {
+		return billed
+	}
+	leaseEnd := cloud.Later(e.Claimed.Add(e.IdleTimeout.Duration()), e.HoldUntil)
+	return cloud.Billed(e.Launched, cloud.Earlier(billed.Until, cloud.Later(leaseEnd, e.Alive)))
+}
+
 // Waste is an amount for each way in which a machine is paid for and runs no job.
 type Waste struct {
 	Boot   float64 // until its runner was online

@@ -68,7 +68,7 @@ func (l *Ledger) Report(ctx context.Context, q Query, now time.Time) (*Summary, 
 }
 
 func (s *Summary) add(e *Entry, now time.Time) {
-	billed := e.Billed(now)
+	billed := e.likelyBilled(now)
 	if s.Before != nil {
 		s.Before.Total.add(e, billed, s.kept(e, billed.Within(s.Before.Period)))
 	}

@@ -104,7 +104,7 @@ func (t *Totals) GPUPercent() *float64 {
 
 // TotalsOf sums up one machine's whole life.
 func TotalsOf(e *Entry, now time.Time) (t Totals) {
-	billed := e.Billed(now)
+	billed := e.likelyBilled(now)
 	t.add(e, billed, e.shares(billed))
 	return t
 }

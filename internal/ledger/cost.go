@@ -12,13 +12,24 @@ import (
 const leakedAfter = 3 * time.Minute
 
 // Billed is when the machine cost money. An open entry counts up to now or its deadline, whichever comes first,
-// unless it was seen running later.
+// unless it was seen running later or stopped earlier.
 func (e *Entry) Billed(now time.Time) cloud.Period {
-	until := cloud.Earlier(cloud.Later(e.capped(now), e.Alive), now)
+	until := cloud.Earlier(cloud.Later(e.capped(now), e.Alive), cmp.Or(e.Stopped, now))
 	if e.End != nil {
 		until = e.End.At
 	}
 	return cloud.Billed(e.Launched, until)
+}
+
+// likelyBilled is Billed, except that an open warm machine with no known job counts only until its lease ran out.
+// A job may have come while `serve` was off, so a budget cannot rely on that.
+func (e *Entry) likelyBilled(now time.Time) cloud.Period {
+	billed := e.Billed(now)
+	if e.End != nil || !e.Served || e.Run != "" || e.Claimed.IsZero() {
+		return billed
+	}
+	leaseEnd := cloud.Later(e.Claimed.Add(e.IdleTimeout.Duration()), e.HoldUntil)
+	return cloud.Billed(e.Launched, cloud.Earlier(billed.Until, cloud.Later(leaseEnd, e.Alive)))
 }
 
 // Waste is an amount for each way in which a machine is paid for and runs no job.
@@ -83,7 +94,7 @@ func (e *Entry) leaked() bool {
 		return true
 	case ending.Finished:
 		last, _ := e.lastJob()
-		return e.End.At.Sub(cloud.Later(last.Completed, e.heldUntil())) > leakedAfter
+		return e.End.At.Sub(cloud.Later(cmp.Or(last.Completed, e.End.LastWorked), e.heldUntil())) > leakedAfter
 	}
 	return e.End.Reason == "" && !e.Deadline.IsZero() && e.End.At.After(e.Deadline)
 }

@@ -10,7 +10,7 @@ inputs:
     description: "The command: start, stop, reconcile, list, status, why, report, hold, extend, drain, exec, time-left, doctor"
     required: true
   pool:
-    description: "[start, doctor] take the settings that are not given from this pool"
+    description: "[start, doctor] take the settings that are not given from this pool. [report] count only these pools (default: all)"
   config:
     description: "[start, doctor] the pools file, or its text; the action reads it from the default branch (default: .github/runnerctl.yml)"
   gpu:
@@ -120,11 +120,11 @@ inputs:
   ledger:
     description: "[start, stop, status, reconcile, why, report, doctor] where each machine's cost and end are kept: s3://BUCKET/PREFIX or a folder"
   budget:
-    description: "[start, status, reconcile, doctor] launch nothing that could take a month's cost past this; reconcile only announces it"
+    description: "[start, status, reconcile, doctor] launch nothing that could take a month's cost past this; reconcile only announces it. [report] show the month in which the report ends against this budget"
   json:
     description: "[start, stop, hold, extend, drain, status, reconcile, list, why, report, time-left, doctor] print the result as JSON"
   repo:
-    description: "[start, stop, hold, extend, drain, status, reconcile, list, why, doctor] the repository that owns the runners; reconcile, list and why also take several, and OWNER/* (default: this workflow's, or the git remote)"
+    description: "[start, stop, hold, extend, drain, status, reconcile, list, why, doctor] the repository that owns the runners; reconcile, list and why also take several, and OWNER/* (default: this workflow's, or the git remote). [report] count only these repositories, or OWNER/* (default: all)"
   org:
     description: "[start, stop, hold, extend, drain, status, reconcile, list, why, doctor] the organization that owns the runners"
   region:

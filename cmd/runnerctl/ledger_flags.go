@@ -60,6 +60,9 @@ func (s *ledgerSettings) openLedger(ctx context.Context, opts ledger.Options) (*
 		}
 		return nil, nil
 	}
+	if err := s.refuseShortLivedLedger(); err != nil && !opts.MustExist { // a reader may have fetched a copy
+		return nil, err
+	}
 	book, err := ledger.Open(ctx, s.ledgerAt, opts)
 	if err != nil {
 		return nil, input.Mistake(err)

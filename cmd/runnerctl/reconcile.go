@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -36,7 +37,13 @@ nothing. docs/how-machines-end.md has the rules.`,
   runnerctl reconcile --org acme --repo acme/ml --wait
   runnerctl reconcile --watch 1m --listen :9090`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.reconcile(cmd.Context(), &o) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			refusal := o.dropShortLivedLedger()
+			if refusal != nil && o.watch > 0 { // it never comes to an end
+				a.warn(refusal.Error())
+			}
+			return cmp.Or(a.reconcile(cmd.Context(), &o), refusal)
+		},
 	}
 	flags := cmd.Flags()
 	o.flags(flags)

@@ -29,6 +29,20 @@ func TestTheShapeIsAsReleased(t *testing.T) {
 	wantShape(t, "the settings that count only when set", everySetting.Resolved().Shape, "76f69cb9684a9a19")
 }
 
+func TestANeedCountsInTheShapeAsItWasAskedFor(t *testing.T) {
+	shapeOf := func(n Need) string { return Spec{Need: n}.Resolved().Resolved().Shape }
+	wantShape(t, "a need", shapeOf(Need{GPUs: []string{"L4", "A10G"}, GPUMemoryGB: 24, GPUCount: 2, CPUs: 8, MemoryGB: 32}), "90ba1e1cad1e44d9")
+	wantShape(t, "another order", shapeOf(Need{GPUs: []string{"L4", "T4"}}), shapeOf(Need{GPUs: []string{"T4", "L4"}, GPUCount: 1}))
+	wantShape(t, "any", shapeOf(Need{GPUs: []string{"any"}, CPUs: 8}), shapeOf(Need{CPUs: 8}))
+	seen := map[string]bool{}
+	for _, n := range []Need{{}, {GPUCount: 1}, {GPUCount: 8}, {GPUs: []string{"L4"}}, {GPUMemoryGB: 8}, {CPUs: 8}, {MemoryGB: 8}} {
+		if seen[shapeOf(n)] {
+			t.Errorf("%+v has the shape of another need", n)
+		}
+		seen[shapeOf(n)] = true
+	}
+}
+
 func TestTheShapeIgnoresOrderAndTimeouts(t *testing.T) {
 	one := Spec{InstanceTypes: []string{"g5.xlarge", "g6.xlarge"}, Tags: []Tag{{Key: "a"}, {Key: "b"}}}
 	other := Spec{InstanceTypes: []string{"g6.xlarge", "g5.xlarge"}, Tags: []Tag{{Key: "b"}, {Key: "a"}}, IdleTimeout: time.Hour, Engine: EC2}

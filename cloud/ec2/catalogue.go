@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 	"unicode"
 
@@ -28,23 +27,23 @@ type catalogue struct {
 	zonesErr error
 }
 
-func (c *Client) catalogue(ctx context.Context, region string) (catalogue, error) {
-	var (
-		found     catalogue
-		offerings sync.WaitGroup
-		err       error
-	)
-	offerings.Go(func() {
-		found.zones, found.zonesErr = shared(ctx, &c.gpuZones, region, catalogueLife, func() (map[string][]string, error) { return c.Offerings(ctx, region, gpuFamilies) })
-	})
+func (c *Client) catalogue(ctx context.Context, region string) (found catalogue, err error) {
 	found.types, err = shared(ctx, &c.gpuTypes, region, catalogueLife, func() ([]InstanceType, error) {
 		types, err := c.InstanceTypes(ctx, region, gpuFamilies)
 		types = slices.DeleteFunc(types, func(t InstanceType) bool { return t.Arch != X86 || t.GPUs == 0 || t.PartialGPU })
 		slices.SortFunc(types, func(a, b InstanceType) int { return cmp.Or(a.VCPUs-b.VCPUs, strings.Compare(a.Name, b.Name)) })
 		return types, err
 	})
-	offerings.Wait()
+	if len(found.types) > 0 {
+		found.zones, found.zonesErr = shared(ctx, &c.gpuZones, region, catalogueLife, func() (map[string][]string, error) {
+			return c.Offerings(ctx, region, namesOf(found.types))
+		})
+	}
 	return found, err
+}
+
+func namesOf(types []InstanceType) []string {
+	return convert(types, func(t InstanceType) string { return t.Name })
 }
 
 // shared lets all the plans of a Client use one answer for its life, but a failure for only a second.

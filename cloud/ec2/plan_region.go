@@ -114,7 +114,7 @@ func (p *Planner) readTypesOfNeed(ctx context.Context, res *regionResources) (er
 	}
 	p.log.OptionalError(ctx, res.survey.zonesErr)
 	p.log.OptionalError(ctx, res.survey.quotaErr)
-	names := convert(res.survey.matches, func(t InstanceType) string { return t.Name })
+	names := namesOf(res.survey.matches)
 	if len(p.spec.Reservations) > 0 {
 		names = lo.Intersect(names, res.typeNames)
 	}

@@ -106,7 +106,7 @@ func (a *app) showGPUs(list ec2.GPUList, spec cloud.Spec, asJSON bool) error {
 
 func gpusPage(list ec2.GPUList, spec cloud.Spec) page {
 	table := render.Table{Terse: true, Columns: []render.Column{
-		{Title: "Type"}, {Title: "Region"}, {Title: "GPUs"}, {Title: "Each", Right: true}, {Title: "vCPUs", Right: true}, {Title: "Memory", Right: true},
+		{Title: "Type"}, {Title: "Region"}, {Title: "GPUs"}, {Title: "GB", Right: true}, {Title: "vCPUs", Right: true}, {Title: "RAM", Right: true},
 		{Title: "Hourly", Right: true}, {Title: "Spot", Right: true}, {Title: "Quota"},
 	}}
 	currency := ec2.Currency(spec.Regions[0])
@@ -119,7 +119,7 @@ func gpusPage(list ec2.GPUList, spec cloud.Spec) page {
 			quota, tone = lo.Ternary(*allows, "ok", "too low"), lo.Ternary(*allows, render.Good, render.Caution)
 		}
 		table.Rows = append(table.Rows, render.Row{Tone: tone, Cells: []string{
-			o.Name, o.Region, fmt.Sprint(o.GPUs, " x ", o.GPUName), fmt.Sprint(o.GPUMemoryGB, " GB"), fmt.Sprint(o.VCPUs), fmt.Sprint(o.MemoryMiB>>10, " GiB"),
+			o.Name, o.Region, fmt.Sprint(o.GPUs, " x ", o.GPUName), fmt.Sprint(o.GPUMemoryGB), fmt.Sprint(o.VCPUs), fmt.Sprint(o.MemoryMiB >> 10),
 			price(o.OnDemand), price(o.Spot), quota,
 		}})
 	}
@@ -130,7 +130,7 @@ func gpusPage(list ec2.GPUList, spec cloud.Spec) page {
 	case len(list.Offers) == 0:
 		p.prose(fmt.Sprintf("Nothing with %s is to be had%s.", spec.Need, lo.Ternary(spec.MaxPrice > 0, " within --max-price", " with the default image")))
 	case within < len(list.Offers) && list.Limit > 0:
-		p.prose(fmt.Sprintf("Without --max-price, start pays up to %s an hour, twice the cheapest on demand: the first %d of these.", report.Price(list.Limit, currency), within))
+		p.prose(fmt.Sprintf("Without --max-price, start takes only the first %d: up to %s, twice the cheapest on demand.", within, report.Price(list.Limit, currency)))
 	}
 	return p
 }

@@ -59,9 +59,9 @@ func GPUKey(name string) string {
 	return strings.ToUpper(strings.Join(strings.FieldsFunc(gpuFiller.ReplaceAllString(name, ""), isJoiner), ""))
 }
 
-// MemoryGB reads an amount of memory such as "24", "24GB" or "24 GiB", and rounds it up to whole GB.
+// MemoryGB reads an amount of memory such as "24", "24GB", "24 GiB" or "24+", and rounds it up to whole GB.
 func MemoryGB(s string) (int, error) {
-	mib, _, err := size(s, "24 or 24GB")
+	mib, _, err := size(strings.TrimSuffix(trim(s), "+"), "24 or 24GB")
 	if err == nil && mib == 0 {
 		err = fmt.Errorf("%s asks for nothing: give 1 GB or more, or leave it out", quote(trim(s)))
 	}

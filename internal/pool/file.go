@@ -225,7 +225,7 @@ func (r *reader) pools(node *yaml.Node, defaults []Setting) (pools []Pool) {
 			r.mistake(e.line, "pool %s is on line %d too: labels have no letter case, so rename one", name, pools[twin].Line)
 		case name == "defaults":
 			r.mistake(e.line, "defaults belongs beside pools, not under it: take its indentation away")
-		case slices.Contains(r.keys.Known, name) && e.value.Kind != yaml.MappingNode && !isEmpty(e.value): // gpu is a key, and the commonest name for a pool
+		case slices.Contains(r.keys.Known, name) && e.value.Kind != yaml.MappingNode && !isEmpty(e.value) && e.value.Line == e.line: // gpu is a key, and also the commonest name for a pool
 			r.mistake(e.line, "%s is a setting, where a pool's name should be: indent it under one", name)
 		default:
 			pools = append(pools, r.withDefaults(Pool{Place: Place{r.file, e.line}, Name: name, Settings: r.settings(e.value, "pool "+name)}, defaults))

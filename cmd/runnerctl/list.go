@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/samber/lo"
+
 	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
 	"github.com/runnerctl/runnerctl/internal/report"
@@ -32,15 +34,21 @@ func (a *app) listCommand() *cobra.Command {
 				return err
 			}
 			var (
-				isServed bool
-				ssm      sync.WaitGroup
+				poolRegions []string
+				ssm         sync.WaitGroup
 			)
 			ssm.Go(func() {
-				isServed = !f.asJSON && status.IsPublished(cmd.Context(), status.Question{Cloud: c.cloud, Scope: c.scopes[0], Regions: c.regions})
+				if !f.asJSON {
+					poolRegions = status.PoolRegions(cmd.Context(), status.Question{Cloud: c.cloud, Scope: c.scopes[0], Regions: c.regions})
+				}
 			})
 			r := reconciler.List(cmd.Context())
 			p := listPage(r)
-			if ssm.Wait(); isServed {
+			ssm.Wait()
+			if others := lo.Without(poolRegions, c.regions...); len(others) > 0 {
+				p.prose(fmt.Sprintf("The pools also use %s, which this leaves out: add that to --region.", strings.Join(others, " and ")))
+			}
+			if len(poolRegions) > 0 {
 				p.prose("`runnerctl status` shows the pools, and the jobs that wait for a machine.")
 			}
 			document := newFleetJSON(r, stillRunning(r))

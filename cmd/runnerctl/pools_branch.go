@@ -17,13 +17,14 @@ import (
 // defaultBranch is where the action and --config-repo find the pools file, and the scripts that it names. A pull
 // request controls any checkout, and must not choose settings that run with AWS credentials.
 type defaultBranch struct {
+	repo    runner.Scope
 	fetch   func(file string) (string, error)
 	fetched map[string]string // by path; a script in the defaults is asked for by every pool
 }
 
 // branchAt reads that commit or, with none, the latest.
 func branchAt(ctx context.Context, github *runner.Client, repo runner.Scope, commit string) *defaultBranch {
-	return &defaultBranch{fetched: map[string]string{}, fetch: func(file string) (string, error) { return github.FileText(ctx, repo, file, commit) }}
+	return &defaultBranch{repo: repo, fetched: map[string]string{}, fetch: func(file string) (string, error) { return github.FileText(ctx, repo, file, commit) }}
 }
 
 // fetchPools reads a file that names scripts a second time, at the latest commit, so that all come from that one.
@@ -53,7 +54,7 @@ func (b *defaultBranch) read(file string) (string, error) {
 	case err == nil:
 		b.fetched[file] = text
 	case errors.Is(err, runner.ErrNotFound):
-		err = input.Mistakef("the default branch has no %s: merge it first, and see that the token has Contents: read", file)
+		err = input.Mistakef("the default branch has no %s: merge it first, and see that %s exists and the token has Contents: read there", file, b.repo.Name())
 	case runner.IsDenied(err):
 		err = input.Mistake(err)
 	}

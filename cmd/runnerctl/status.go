@@ -17,6 +17,7 @@ import (
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/internal/status"
+	"github.com/runnerctl/runnerctl/runner"
 )
 
 // jobsShown is how many waiting jobs the text lists for each pool and reason. The JSON has them all.
@@ -89,6 +90,10 @@ func statusPage(r status.Report, q status.Question) page {
 	p.table(poolTable(r.Pools))
 	p.table(waitingTable(r))
 	lines := []string{fmt.Sprintf("%s waiting, and %s running at %s an hour.", report.Count(len(r.Waiting), "job"), report.Count(r.Machines, "machine"), atLeast(r.Hourly))}
+	if others := r.ForNoPool; len(others) > 0 && len(r.Pools) > 0 {
+		labels := lo.Uniq(lo.Map(others, func(job runner.Job, _ int) string { return "[" + strings.Join(job.Labels, ", ") + "]" }))
+		lines = append(lines, fmt.Sprintf("%s queued for labels of no pool here: %s.", report.Count(len(others), "other job"), strings.Join(lo.Take(labels, jobsShown), ", ")))
+	}
 	if r.BudgetLeft != nil {
 		lines = append(lines, report.Dollars(r.BudgetLeft)+" of this month's budget is left for more machines.")
 	}
@@ -113,8 +118,12 @@ func poolTable(pools []status.PoolReport) render.Table {
 		if !p.StalledSince.IsZero() {
 			state = "stalled since " + report.Time(p.StalledSince) + "; " + state
 		}
+		machines := fmt.Sprint(p.Machines)
+		if p.MaxMachines > 0 || !p.ServedAt.IsZero() { // otherwise its limit is unknown
+			machines += fmt.Sprint(" of ", p.MaxMachines)
+		}
 		t.Rows = append(t.Rows, render.Row{Tone: tone, Cells: []string{
-			p.Name, fmt.Sprintf("%d of %d", p.Machines, p.MaxMachines), fmt.Sprint(p.Waiting), report.Dollars(p.Hourly.Whole()), state,
+			p.Name, machines, fmt.Sprint(p.Waiting), report.Dollars(p.Hourly.Whole()), state,
 		}})
 	}
 	return t

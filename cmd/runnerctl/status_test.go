@@ -47,7 +47,7 @@ func TestStatusWhyAndListSayWhyAnOrganizationsJobsWait(t *testing.T) {
 	queue := func(labels ...string) *sandbox.Job {
 		return w.AddRun(sandbox.RunSpec{}).AddJob(sandbox.JobSpec{Labels: labels})
 	}
-	queue("gpu")
+	first, foreign := queue("gpu"), queue("self-hosted", "a100")
 	full, refused, mislabelled := queue("gpu"), queue("big"), queue("self-hosted", "gpu")
 	s := startServe(t, onePool+"  big: {instance-type: g5.xlarge}\n", "--org", "acme")
 	var got statusJSON
@@ -59,13 +59,19 @@ func TestStatusWhyAndListSayWhyAnOrganizationsJobsWait(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 	text := invoke(t, exitDone, "status", "--org", "acme").stdout
-	mustContain(t, text, "1 of 1", "InsufficientInstanceCapacity", "3 jobs waiting, and 1 machine running at $0.53 an hour", "serve was last heard from")
+	mustContain(t, text, "1 of 1", "no capacity for on-demand g5.xlarge", "1 other job queued for labels of no pool here: [self-hosted, a100]", "3 jobs waiting, and 1 machine running at $0.53 an hour", "serve was last heard from")
 	mustFit(t, text)
 	mustFit(t, invoke(t, exitDone, "list", "--org", "acme").stdout)
-	for job, want := range map[*sandbox.Job]string{full: "(max-machines)", refused: "(no-capacity)", mislabelled: "(labels): pool gpu lacks the label self-hosted"} {
+	for job, want := range map[*sandbox.Job]string{full: "(max-machines)", refused: "(no-capacity)", mislabelled: "(labels): pool gpu lacks the label self-hosted", foreign: "write one of big, gpu"} {
 		mustContain(t, invoke(t, exitDone, "why", job.Run().URL()).stdout, want)
 	}
-	mustContain(t, invoke(t, exitDone, "why", "BIG").stdout, "0 of 10", "(no-capacity)")
+	mustContain(t, invoke(t, exitDone, "why", "BIG").stdout, "0 of 10", "(no-capacity)", refused.Run().URL())
+	mustContain(t, invoke(t, exitDone, "why", refused.Run().URL(), "--org", "acme", "--region", "us-west-2").stdout, "us-west-2: ")
+	s.until(func(string) bool {
+		w.Dispatch()
+		return first.Runner() != nil && w.Live()[0].Tag("runnerctl:run") != ""
+	})
+	mustContain(t, invoke(t, exitDone, "why", first.Run().URL()).stdout, w.Live()[0].ID, "working")
 
 	files := inActions(t)
 	runAction(t, exitDone, with{"mode": "status"})
@@ -83,6 +89,7 @@ func TestStatusWorksWithoutServe(t *testing.T) {
 	}
 	w.Deny("ssm:GetParametersByPath")
 	mustContain(t, invoke(t, exitFailed, "status").stderr, "ssm:GetParametersByPath")
+	mustContain(t, invoke(t, exitDone, "why", got.Waiting[0].URL).stdout, "the reason is unknown")
 }
 
 // BenchmarkStatus has 100 pools, 1,000 machines and 200 waiting jobs, each job in a run of its own.

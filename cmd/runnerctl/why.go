@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,7 +40,9 @@ Without one, a run's URL still gives what GitHub knows of its jobs.`,
 				return input.Mistake(errors.New("why needs an instance id, a runner's name, a label, a pool or a run's URL; `runnerctl list` shows the machines"))
 			}
 			// A run's URL names its scope, unless the machine is an organization's.
-			if run := runner.ParseRunURL(query); run.ID != 0 && len(f.repos)+len(f.orgs) == 0 {
+			run := runner.ParseRunURL(query)
+			isImplied := run.ID != 0 && len(f.repos)+len(f.orgs) == 0
+			if isImplied {
 				f.repos = []input.Repo{{Host: run.Repo.Host, Owner: run.Repo.Owner, Name: run.Repo.Repo}}
 			}
 			reconciler, _, err := a.reconciler(cmd.Context(), &f)
@@ -47,6 +50,13 @@ Without one, a run's URL still gives what GitHub knows of its jobs.`,
 				return err
 			}
 			e := why.Explain(cmd.Context(), reconciler, query)
+			if org := (runner.Scope{Host: run.Repo.Host, Owner: run.Repo.Owner}); isImplied && slices.Contains(e.OtherScopes, org.String()) {
+				f.orgs = []input.Repo{{Host: org.Host, Owner: org.Owner}}
+				if reconciler, _, err = a.reconciler(cmd.Context(), &f); err != nil {
+					return err
+				}
+				e = why.Explain(cmd.Context(), reconciler, query)
+			}
 			if len(e.Accounts)+len(e.Jobs)+len(e.Waiting)+len(e.Pools) == 0 && len(e.Problems) == 0 {
 				e.Problems = append(e.Problems, f.noAnswer(query))
 			}
@@ -139,7 +149,8 @@ func whyPage(e why.Explanation) page {
 		p.prose(jobFindings(account)...)
 	}
 	for _, w := range e.Waiting {
-		p.prose(fmt.Sprintf("Job %q has waited %s for pool %s (%s): %s.", w.Name, report.Span(e.At.Sub(w.Created)), w.Pool, w.Reason, strings.TrimSuffix(w.Detail, ".")))
+		whom := lo.Ternary(w.Pool == "", "a runner", "pool "+w.Pool)
+		p.prose(fmt.Sprintf("Job %q has waited %s for %s (%s): %s.", w.Name, report.Span(e.At.Sub(w.Created)), whom, w.Reason, strings.TrimSuffix(w.Detail, ".")), "Run: "+w.Run().URL(0))
 	}
 	return p
 }

@@ -145,7 +145,7 @@ func (s *state) learnFromPass(report reconcile.Report) {
 			}
 			s.learnJob(m, *v.Job, time.Time{})
 			if j := s.started[m.Runner]; j != nil && j.restID == v.Job.ID && v.Job.Status == runner.Completed {
-				s.jobEnded(m.Runner, string(v.Job.Conclusion))
+				s.jobEnded(m.Runner, cmp.Or(resultWords[v.Job.Conclusion], string(v.Job.Conclusion)))
 			}
 		}
 	}
@@ -199,3 +199,6 @@ func (s *state) forgetJobs() {
 	maps.DeleteFunc(s.started, func(runnerName string, j *job) bool { return !known[runnerName] && s.now.Sub(j.heard) > jobKeptFor })
 	maps.DeleteFunc(s.waiting, func(_ string, j *job) bool { return s.now.Sub(j.heard) > longestQueue })
 }
+
+// resultWords are a scale set's words for the conclusions of the REST API.
+var resultWords = map[runner.Conclusion]string{runner.Success: "succeeded", runner.Failure: "failed", runner.Cancelled: "canceled"}

@@ -119,7 +119,7 @@ func (c *Controller) apply(ctx context.Context, pools []Pool, planEvery bool) er
 	for _, p := range running {
 		p.update(func(s *state) { s.leaving, s.Limits = true, Limits{} })
 	}
-	c.opts.Log.Info("pools file taken up", "pools", len(pools), "new_or_changed", len(changed), "removed", len(running))
+	c.opts.Log.Info("pools file taken up", "pools", len(pools), "planned_anew", len(changed), "removed", len(running))
 	c.warnOf(pools)
 	if planEvery { // an image's parameter may have changed. A mistake that is not new must not refuse the file.
 		plans, _ = c.planAll(ctx, unchanged)

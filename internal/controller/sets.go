@@ -145,6 +145,8 @@ func Remove(ctx context.Context, github *runner.Client, scope runner.Scope, pool
 	for _, set := range sets {
 		if err := deleteUnattended(ctx, service, set, "runnerctl serve --remove"); err == nil {
 			deleted++
+		} else if errors.Is(err, scaleset.ErrRunnerBusy) {
+			return deleted, fmt.Errorf("scale set %s still runs a job, and is left: try again once that has ended", pool)
 		} else if !errors.Is(err, scaleset.ErrSessionTaken) {
 			return deleted, err
 		}

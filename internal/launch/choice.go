@@ -35,7 +35,7 @@ func (f *fallbackLoop) explainChoice(chosen ec2.Candidate) {
 	}
 }
 
-// summarize names each type once for each market, with its lowest price.
+// summarize names each type once for each market, with its lowest price where that is known.
 func summarize(candidates []ec2.Candidate) string {
 	byType := lo.PartitionBy(candidates, func(c ec2.Candidate) string { return string(c.Market) + c.Type })
 	return strings.Join(lo.Map(byType, func(alike []ec2.Candidate, _ int) string {
@@ -45,6 +45,9 @@ func summarize(candidates []ec2.Candidate) string {
 			regions := lo.Uniq(lo.Map(alike, func(c ec2.Candidate, _ int) string { return c.Region }))
 			where = report.Count(len(alike), "placement") + " of " + strings.Join(regions, " and ")
 		}
-		return fmt.Sprintf("%s %s at %s in %s", c.Market, c.Type, c.PriceText(), where)
+		if c.Price > 0 {
+			return fmt.Sprintf("%s %s at %s in %s", c.Market, c.Type, c.PriceText(), where)
+		}
+		return fmt.Sprintf("%s %s in %s", c.Market, c.Type, where)
 	}), ", ")
 }

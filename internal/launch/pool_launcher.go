@@ -95,7 +95,7 @@ type PoolRefusal struct {
 func (e *PoolRefusal) Error() string { return e.text }
 
 func (round refusedRound) poolFailure() error {
-	text := "EC2 refused every placement: " + strings.Join(round.causes(), "; ")
+	text := "EC2 refused every placement: " + strings.Join(round.briefCauses(), "; ")
 	if round.isMistake() {
 		return input.Mistakef("%s", text)
 	}

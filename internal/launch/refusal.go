@@ -73,11 +73,16 @@ func (round refusedRound) failure(waited time.Duration, cutShort string) error {
 
 func (round refusedRound) byNeed() bool { return round[0].Of.Price > 0 }
 
-// causes has a line for each cause. A need may have a hundred placements, so those without capacity share one.
+// causes has a line for each cause. A need may have a hundred placements.
 func (round refusedRound) causes() []string {
 	if !round.byNeed() {
 		return round.causesByPlacement()
 	}
+	return round.briefCauses()
+}
+
+// briefCauses gives the placements without capacity one line.
+func (round refusedRound) briefCauses() []string {
 	full, others := lo.FilterReject(round, func(r ec2.Refusal, _ int) bool { return r.NoCapacity })
 	var shortage string
 	if len(full) > 0 {

@@ -61,7 +61,7 @@ func (p Pool) lacks(job runner.Job) []string {
 // reasonFor explains a job that has so many of the pool's jobs ahead of it.
 func (p Pool) reasonFor(job runner.Job, ahead int, now time.Time) (Reason, string) {
 	switch {
-	case slices.Contains(p.PassedOver, job.RunID):
+	case slices.Contains(p.PassedOver, job.RunID) && p.Reason != NotServed:
 		return NotServed, "GitHub does not give it to the pool: check that the pool's runner group admits its repository and workflow, or else cancel the run and start it again"
 	case ahead < p.Booting:
 		return Booting, "a machine is on its way"

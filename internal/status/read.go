@@ -45,6 +45,8 @@ type Report struct {
 	At      time.Time
 	Pools   []PoolReport
 	Waiting []WaitingJob // oldest first
+	// ForNoPool are the other jobs that wait for a self-hosted runner. Another fleet may be about to take them.
+	ForNoPool []runner.Job
 
 	// Of all the scope's machines, whether or not they are a pool's.
 	Machines int
@@ -55,6 +57,8 @@ type Report struct {
 	// ServesErrors are what serve says is wrong. The Remarks are about this reading.
 	ServesErrors []string
 	report.Remarks
+
+	noticesErr error
 }
 
 // PoolReport is one pool. Its Reason is that of the job which will wait longest or, with no job, what would hold one up.
@@ -92,8 +96,17 @@ func Read(ctx context.Context, q Question) Report {
 	if r.ServedAt.IsZero() {
 		pools = append(pools, poolsBySet(ctx, q, pools, queue.Waiting)...)
 	}
+	for i, p := range pools {
+		if r.noticesErr != nil && p.ServedAt.IsZero() && p.Reason == NotServed {
+			pools[i].Reason, pools[i].Detail = Error, "the reason is unknown, since serve's status cannot be read: "+r.noticesErr.Error()
+		}
+	}
 	r.At = q.Cloud.Now()
-	r.Waiting = lo.Filter(Explain(ctx, q.GitHub, pools, queue.Waiting, r.At), func(w WaitingJob, _ int) bool { return isMeant(w.Pool) })
+	explained := Explain(ctx, q.GitHub, pools, queue.Waiting, r.At)
+	r.Waiting = lo.Filter(explained, func(w WaitingJob, _ int) bool { return isMeant(w.Pool) })
+	r.ForNoPool = lo.Filter(queue.Waiting, func(job runner.Job, _ int) bool {
+		return !hostedLabel.MatchString(job.Labels[0]) && !slices.ContainsFunc(explained, func(w WaitingJob) bool { return w.ID == job.ID })
+	})
 	r.Machines, r.Hourly = burning(machines, prices)
 	r.addPools(lo.Filter(pools, func(p Pool, _ int) bool { return isMeant(p.Name) }), machines, prices)
 	return r
@@ -103,7 +116,8 @@ func (r *Report) addPools(pools []Pool, machines []cloud.Machine, prices cloud.P
 	byPool := lo.GroupBy(machines, func(m cloud.Machine) [2]string { return [2]string{m.Scope, m.Pool} })
 	for _, p := range pools {
 		waiting := lo.Filter(r.Waiting, func(w WaitingJob, _ int) bool { return w.Pool == p.Name && w.Reason != Labels })
-		if last, waits := lo.Last(waiting); waits {
+		// A job that GitHub passes over says nothing of the pool.
+		if last, _, waits := lo.FindLastIndexOf(waiting, func(w WaitingJob) bool { return !slices.Contains(p.PassedOver, w.RunID) }); waits {
 			p.Reason, p.Detail = last.Reason, last.Detail
 		} else if p.Reason == MaxMachines && p.MaxMachines > 0 {
 			p.Reason, p.Detail = "", ""
@@ -113,14 +127,19 @@ func (r *Report) addPools(pools []Pool, machines []cloud.Machine, prices cloud.P
 	}
 }
 
-// IsPublished reports whether a serve has published a status for the scope, or for its organization.
-func IsPublished(ctx context.Context, q Question) bool {
+// PoolRegions returns the regions of the pools that a serve has published, for the scope or for its organization.
+func PoolRegions(ctx context.Context, q Question) (regions []string) {
 	ctx, cancel := context.WithTimeout(ctx, ec2.OptionalTimeout)
 	defer cancel()
-	return slices.ContainsFunc(q.scopes(), func(scope runner.Scope) bool {
+	for _, scope := range q.scopes() {
 		notices, _ := readNotices(ctx, q.Cloud, q.Regions, scope)
-		return len(notices) > 0
-	})
+		regions = lo.Union(regions, regionsOf(lo.FlatMap(notices, func(n Notice, _ int) []Pool { return n.Pools })))
+	}
+	return regions
+}
+
+func regionsOf(pools []Pool) []string {
+	return lo.Uniq(lo.FlatMap(pools, func(p Pool, _ int) []string { return p.Regions }))
 }
 
 func burning(machines []cloud.Machine, prices cloud.Prices) (live int, hourly cloud.Total) {
@@ -150,11 +169,12 @@ func (r *Report) readAWS(ctx context.Context, q Question) (machines []cloud.Mach
 	}
 	listed, err := q.Cloud.List(ctx, q.Regions, cloud.Query{})
 	ssm.Wait()
-	r.Problem(errors.Join(awserr.Distinct(err, cmp.Or(errs...))...))
+	r.noticesErr = cmp.Or(errs...)
+	r.Problem(errors.Join(awserr.Distinct(err, r.noticesErr)...))
 	for i, scope := range scopes {
 		pools = append(pools, r.addNotices(scope, notices[i], q.Cloud.Now())...)
 	}
-	further, err := q.Cloud.List(ctx, lo.Without(lo.Uniq(lo.FlatMap(pools, func(p Pool, _ int) []string { return p.Regions })), q.Regions...), cloud.Query{})
+	further, err := q.Cloud.List(ctx, lo.Without(regionsOf(pools), q.Regions...), cloud.Query{})
 	r.Problem(err)
 
 	for _, scope := range scopes {
@@ -170,10 +190,13 @@ func (r *Report) addNotices(scope runner.Scope, notices []Notice, now time.Time)
 	for _, n := range notices {
 		r.ServedAt = cloud.Later(r.ServedAt, n.At)
 		silence := ""
+		isSilent := n.Stopped || now.Sub(n.At) > silentAfter
 		switch {
+		case isSilent && !notices[0].Stopped && now.Sub(notices[0].At) <= silentAfter:
+			silence = "the serve that runs lacks this pool, and the one that had it was last heard from at " + report.Time(n.At)
 		case n.Stopped:
 			silence = "serve was stopped at " + report.Time(n.At) + ": start it again"
-		case now.Sub(n.At) > silentAfter:
+		case isSilent:
 			silence = "serve has not been heard from since " + report.Time(n.At) + ": see that it runs, and can reach AWS"
 		default:
 			r.ServesErrors, r.Notes, r.BudgetLeft = lo.Union(r.ServesErrors, n.Errors), lo.Union(r.Notes, n.Notes), cmp.Or(r.BudgetLeft, n.BudgetLeft)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/samber/lo"
@@ -26,9 +25,9 @@ func (e explainer) poolsAndTheirJobs(ctx context.Context, q query) (pools []stat
 		}
 		r := e.readStatus(ctx, question)
 		waiting = lo.Filter(r.Waiting, func(w status.WaitingJob, _ int) bool { return w.RunID == q.Run.ID })
-		for _, job := range question.Queued {
-			if len(r.Pools) > 0 && !slices.ContainsFunc(waiting, func(w status.WaitingJob) bool { return w.ID == job.ID }) {
-				e.Note(fmt.Sprintf("job %q is queued for %s, which is no pool's label", job.Name, strings.Join(job.Labels, ", ")))
+		for _, job := range r.ForNoPool {
+			if job.RunID == q.Run.ID && len(r.Pools) > 0 {
+				waiting = append(waiting, status.WaitingJob{Job: job, Reason: status.Labels, Detail: noPoolHas(job, r, e.Regions)})
 			}
 		}
 		return nil, waiting
@@ -51,4 +50,13 @@ func (e explainer) readStatus(ctx context.Context, question status.Question) sta
 		}
 	}
 	return r
+}
+
+func noPoolHas(job runner.Job, r status.Report, regions []string) string {
+	labels := strings.Join(job.Labels, ", ")
+	if r.ServedAt.IsZero() {
+		return fmt.Sprintf("it asks for %s, and no serve has been heard from in %s: give serve's first region with --region", labels, strings.Join(regions, " or "))
+	}
+	names := lo.Map(r.Pools, func(p status.PoolReport, _ int) string { return p.Name })
+	return fmt.Sprintf("no pool has the labels %s: unless other runners do, write one of %s in runs-on", labels, strings.Join(names, ", "))
 }

@@ -43,6 +43,8 @@ type Explanation struct {
 	Jobs    []JobAccount
 	Waiting []status.WaitingJob // the jobs of that run, or of that pool, that are queued
 	Pools   []status.PoolReport // the pool in question
+	// OtherScopes have machines that match, and were not asked about.
+	OtherScopes []string
 	report.Remarks
 }
 
@@ -52,11 +54,13 @@ type Explanation struct {
 func Explain(ctx context.Context, r *reconcile.Reconciler, text string) Explanation {
 	e := explainer{r.Inspect(ctx)}
 	q := e.parseQuery(ctx, text)
+	var otherScopes []string
 	for i := range e.Listed {
 		m := &e.Listed[i]
 		switch scope, ours := e.ScopeOf(m); {
 		case ours || !q.matches(evidence.Ours(m, scope)):
 		case m.Managed():
+			otherScopes = append(otherScopes, m.Scope)
 			e.Note(fmt.Sprintf("%s belongs to %s: name that with --repo or --org", m.ID, m.Scope))
 		default:
 			e.Note(m.ID + " was launched by a later runnerctl: upgrade to explain it")
@@ -75,7 +79,7 @@ func Explain(ctx context.Context, r *reconcile.Reconciler, text string) Explanat
 	slices.SortStableFunc(accounts, func(a, b Account) int { return a.Machine.Created.Compare(b.Machine.Created) })
 	jobs := e.jobsOfForgottenMachines(ctx, q)
 	pools, waiting := e.poolsAndTheirJobs(ctx, q)
-	return Explanation{At: e.Now(), Accounts: accounts, Jobs: jobs, Waiting: waiting, Pools: pools, Remarks: *e.Remarks}
+	return Explanation{At: e.Now(), Accounts: accounts, Jobs: jobs, Waiting: waiting, Pools: pools, OtherScopes: otherScopes, Remarks: *e.Remarks}
 }
 
 // explainer gathers what Explain shows beyond a verdict.

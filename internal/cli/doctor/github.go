@@ -44,7 +44,9 @@ func (o Options) group(ctx context.Context) []Check {
 		return notReached("a repository of "+o.Scope.Name()+": run this in a clone of one", groupCheck)
 	}
 	group, admission, err := o.GitHub.GroupFor(ctx, o.Scope, o.RunnerGroup, runner.RunRef{Repo: o.Repo})
-	switch {
+	switch _, unknown := errors.AsType[*runner.UnknownGroupError](err); {
+	case unknown:
+		return []Check{Failed.of(groupCheck, "%v", err)}
 	case err != nil:
 		return []Check{Unchecked.of(groupCheck, "%v", err)}
 	case admission.Excluded != "" && o.Label == "" && len(o.ExtraLabels) == 0:

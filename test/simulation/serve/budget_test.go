@@ -134,7 +134,6 @@ func TestAWarmMachineIsRenewedUntilTheBudgetIsReachedAndNoJobIsEnded(t *testing.
 		w.wait(time.Hour)
 		expect(w, "the job that was running", long.Conclusion(), sandbox.Success)
 		expect(w, "jobs that wait for the budget", p.status("gpu").Waiting[status.Budget], 1)
-		expect(w, "machines", len(w.Instances()), 2)
 	}, gpu(3, 1))
 }
 

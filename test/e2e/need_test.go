@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 	"github.com/runnerctl/runnerctl/test/lab"
 )
 
@@ -15,7 +17,8 @@ import (
 func newPricedScene(t *testing.T) *scene {
 	t.Helper()
 	s := newScene(t)
-	s.setenv("AWS_ENDPOINT_URL_PRICING="+s.github.AWSURL(), "AWS_ENDPOINT_URL_SERVICE_QUOTAS="+s.github.AWSURL())
+	prices := sandboxtest.Listen(t, sandbox.Options{}).AWSURL()
+	s.setenv("AWS_ENDPOINT_URL_PRICING="+prices, "AWS_ENDPOINT_URL_SERVICE_QUOTAS="+prices)
 	return s
 }
 

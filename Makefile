@@ -68,7 +68,9 @@ mutate: ## take out each safeguard in turn; the simulation must notice
 bench: ## the figures in docs/figures.md
 	go test ./reconcile -run '^$$' -bench Pass -benchtime 3x
 	go test ./reconcile -run '^$$' -bench Crowd -benchtime 1x
-	go test ./provision -run '^$$' -bench . -benchtime 8x
+	go test ./provision -run '^$$' -bench 'Start|Stop' -benchtime 8x
+	go test ./provision -run '^$$' -bench Shortages -benchtime 1x
+	go test ./cmd/runnerctl -run '^$$' -bench GPUs -benchtime 3x
 	go test -tags lab ./test/engine -run '^$$' -bench . -benchtime 3x -timeout 20m
 	go test -tags lab ./test/guest -run '^$$' -bench Boot -benchtime 2x
 	go test ./test/simulation/serve -run '^$$' -bench OneJob -benchtime 8x

@@ -12,6 +12,11 @@ on:
       role-duration-seconds: { type: number, default: 3600, description: "Up to 21600, for a long capacity-timeout" }
       runner-label: { type: string, description: "The action's label. A matrix needs one for each cell" }
       region: { type: string, required: true }
+      gpu: { type: string }
+      gpu-memory: { type: string }
+      gpu-count: { type: string }
+      cpus: { type: string }
+      memory: { type: string }
       instance-type: { type: string }
       market: { type: string }
       count: { type: string }
@@ -120,6 +125,7 @@ jobs:
         run: |
           RUNNERCTL_ACTION_INPUTS=$(jq '{
             mode: "start", "label": .["runner-label"],
+            gpu, "gpu-memory", "gpu-count", cpus, memory,
             region, "instance-type", market, count, "capacity-timeout", "max-price", "max-lifetime", "idle-timeout",
             "scheduler-role", retries, ledger, budget, image, "disk-size", subnet, "security-group", "instance-profile",
             scratch, pull, usage, "hold-on-failure", "pre-runner-script", tags, engine, org, "runner-group", "app-id"

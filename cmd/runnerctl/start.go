@@ -43,9 +43,10 @@ func (a *app) startCommand() *cobra.Command {
 		Use:   "start",
 		Short: "Launch machines, and wait until their runners are online",
 		Long: `Check the settings, register runners, launch machines and wait until they are
-online. Placements are tried by region, market, type and zone, each in the order
-given. If any machine fails, or start is interrupted, all of them are taken away.`,
-		Example: `  runnerctl start --repo acme/ml --region us-east-2
+online. Ask for a GPU, and placements are tried cheapest first. Name types, and
+they are tried by region, market, type and zone, each in the order given. If any
+machine fails, or start is interrupted, all of them are taken away.`,
+		Example: `  runnerctl start --repo acme/ml --region us-east-2,us-west-2 --gpu-memory 24
   runnerctl start --instance-type g6.xlarge,g5.xlarge --market spot-first --capacity-timeout 15m
   runnerctl start --count 4 --max-price 1.50 --max-lifetime 2h --json`,
 		Args: cobra.NoArgs,

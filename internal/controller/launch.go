@@ -28,7 +28,8 @@ func (p *poolRunner) startLaunch(ctx context.Context, s *state) {
 			return
 		}
 		p.update(func(s *state) { s.launchReturned(l, started, err) })
-		if input.IsMistake(err) {
+		// A plan for a need holds the quota as it was, and it may have been raised.
+		if refusal, ok := errors.AsType[*launch.PoolRefusal](err); input.IsMistake(err) || ok && refusal.Quota && p.settings().Spec.Need.IsSet() {
 			p.replan.send()
 		}
 		if started.ID != "" && p.opts.Launched != nil {

@@ -201,6 +201,7 @@ func (f *fallbackLoop) report(ctx context.Context, c ec2.Candidate, err error) {
 	}
 	switch {
 	case err == nil:
+		f.explainChoice(c)
 	case ctx.Err() != nil:
 		attempt.Failure = "given up with the rest of the launch"
 	case isRefusal && refused.Remedy != ec2.TryLater && f.anyOpen(func(other ec2.Candidate) bool { return !refused.RulesOut(other) }):

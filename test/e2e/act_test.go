@@ -165,7 +165,7 @@ func (w workflow) begin(extra ...string) *attempt {
 	// There are no credentials here: a job has only those that its steps get.
 	env := append(slices.Clone(w.host.goEnv),
 		"ACT_DISABLE_VERSION_CHECK=1", "LAB_REPOSITORY="+w.host.repository, "LAB_CACHE="+w.store, "LAB_TRAINING="+lab.Training(w.t), "PATH="+testdata("bin")+":"+w.getenv("PATH"))
-	for _, name := range []string{"HOME", "AWS_ENDPOINT_URL", "AWS_EC2_METADATA_DISABLED", "TF_CLI_CONFIG_FILE", "CHECKPOINT_DISABLE"} {
+	for _, name := range []string{"HOME", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_PRICING", "AWS_ENDPOINT_URL_SERVICE_QUOTAS", "AWS_EC2_METADATA_DISABLED", "TF_CLI_CONFIG_FILE", "CHECKPOINT_DISABLE"} {
 		env = append(env, name+"="+w.getenv(name))
 	}
 
@@ -187,15 +187,15 @@ func (w workflow) role(name string) string { return "arn:aws:iam::" + w.aws.Acco
 type event struct {
 	JobID, JobResult, Level, Msg string
 	Command, Arg, Content        string
-	Matrix                       struct{ Type string }
+	Matrix                       struct{ GPU string }
 }
 
 func (a *attempt) events() (events []event) {
 	for line := range strings.Lines(a.act.stdout()) {
 		var e event
 		if json.Unmarshal([]byte(line), &e) == nil && e.JobID != "" {
-			if e.Matrix.Type != "" {
-				e.JobID += " (" + e.Matrix.Type + ")" // as GitHub names a cell
+			if e.Matrix.GPU != "" {
+				e.JobID += " (" + e.Matrix.GPU + ")" // as GitHub names a cell
 			}
 			events = append(events, e)
 		}

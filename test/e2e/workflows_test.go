@@ -62,7 +62,7 @@ func (h host) execBuildsFromSourceAndIsTheStepsOwnProcess(t *testing.T) {
 }
 
 func (h host) gpuExample(t *testing.T) {
-	s := newScene(t)
+	s := newPricedScene(t)
 	w := h.workflow(s, "examples/gpu.yml").withGPUJobs()
 	a := w.beginOnLabel().finish(success, success, success)
 
@@ -83,9 +83,9 @@ func (h host) gpuExample(t *testing.T) {
 }
 
 func (h host) matrixExample(t *testing.T) {
-	s := newScene(t)
+	s := newPricedScene(t)
 	w := h.workflow(s, "examples/matrix.yml")
-	kinds := []string{"g4dn.xlarge", "g5.xlarge"}
+	kinds := []string{"T4", "A10G"}
 	var starts, all, platforms []string
 	for _, kind := range kinds {
 		starts = append(starts, w.run.AddJob(sandbox.JobSpec{Name: "start (" + kind + ")"}).Name)
@@ -100,7 +100,7 @@ func (h host) matrixExample(t *testing.T) {
 	a := w.begin(platforms...).finish(success, success, success, success, success)
 
 	for _, m := range s.machines(2) {
-		cell := " (" + string(m.InstanceType) + ")"
+		cell := " (" + map[types.InstanceType]string{"g4dn.xlarge": "T4", "g5.xlarge": "A10G"}[m.InstanceType] + ")"
 		want(t, "the runner of"+cell, w.run.Job(gpuJob+cell).RunnerName(), tag(m, "runnerctl:runner"))
 		want(t, "other runs could use the machine of"+cell, tag(m, "runnerctl:shared") == "true", false)
 		want(t, "start"+cell+" warned of the matrix", strings.Contains(a.log("start"+cell), "of its own, and write"), false)
@@ -131,7 +131,7 @@ func (h host) cleanupExample(t *testing.T) {
 }
 
 func (h host) resumeExample(t *testing.T) {
-	s := newScene(t)
+	s := newPricedScene(t)
 	w := h.workflow(s, "examples/resume.yml").withGPUJobs()
 
 	// The guard would write this file on a spot notice.

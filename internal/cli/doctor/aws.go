@@ -40,8 +40,11 @@ func (o Options) aws(ctx context.Context, githubWorks bool) []Check {
 		all                      sync.WaitGroup
 		permissions, quota, plan []Check
 	)
-	all.Go(func() { permissions = slices.Concat(o.permissions(ctx), o.prices(ctx), o.schedules(ctx), o.shell(ctx)) })
-	all.Go(func() { quota = o.quotas(ctx) })
+	typed := o.withTypesOfNeed(ctx)
+	all.Go(func() {
+		permissions = slices.Concat(o.permissions(ctx), typed.prices(ctx), o.schedules(ctx), o.shell(ctx))
+	})
+	all.Go(func() { quota = typed.quotas(ctx) })
 	all.Go(func() { plan = o.launch(ctx, githubWorks) })
 	all.Wait()
 	if slices.ContainsFunc(plan, func(c Check) bool { return strings.Contains(c.Detail, awserr.FreePlanAdvice) }) {

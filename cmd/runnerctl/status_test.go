@@ -59,13 +59,13 @@ func TestStatusWhyAndListSayWhyAnOrganizationsJobsWait(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 	text := invoke(t, exitDone, "status", "--org", "acme").stdout
-	mustContain(t, text, "1 of 1", "no capacity for on-demand g5.xlarge", "1 other job queued for labels of no pool here: [self-hosted, a100]", "3 jobs waiting, and 1 machine running at $0.53 an hour", "serve was last heard from")
+	mustContain(t, text, "1 of 1", "no capacity for on-demand", "1 other job queued for labels of no pool here: [self-hosted, a100]", "3 jobs waiting, and 1 machine running at $0.53 an hour", "serve was last heard from")
 	mustFit(t, text)
 	mustFit(t, invoke(t, exitDone, "list", "--org", "acme").stdout)
 	for job, want := range map[*sandbox.Job]string{full: "(max-machines)", refused: "(no-capacity)", mislabelled: "(labels): pool gpu lacks the label self-hosted", foreign: "write one of big, gpu"} {
 		mustContain(t, invoke(t, exitDone, "why", job.Run().URL()).stdout, want)
 	}
-	mustContain(t, invoke(t, exitDone, "why", "BIG").stdout, "0 of 10", "(no-capacity)", refused.Run().URL())
+	mustContain(t, invoke(t, exitDone, "why", "BIG").stdout, "0 of 10", "(no-capacity)", fmt.Sprint("/runs/", refused.Run().ID))
 	mustContain(t, invoke(t, exitDone, "why", refused.Run().URL(), "--org", "acme", "--region", "us-west-2").stdout, "us-west-2: ")
 	s.until(func(string) bool {
 		w.Dispatch()

@@ -95,7 +95,8 @@ func decide(l Limits, f facts) decision {
 	}
 	// A job that the set was never told of goes to the next runner that registers, so one machine goes looking for it.
 	probes := f.unheard && waiting == 0 && count(Starting)+f.launching == 0
-	if probes && !f.now.Before(f.nextProbe) {
+	probeIsDue := probes && !f.now.Before(f.nextProbe)
+	if probeIsDue {
 		d.launch = max(d.launch, 1)
 	}
 	limitTo(l.MaxMachines-occupied, status.MaxMachines)
@@ -138,6 +139,9 @@ func decide(l Limits, f facts) decision {
 
 	if f.current {
 		leased := f.toLease(warm)
+		if probeIsDue && d.limit == status.MaxMachines && d.launch == 0 && len(leased) > 0 { // a warm machine idles out, and so makes room for it
+			leased = leased[:len(leased)-1]
+		}
 		d.renew = slices.DeleteFunc(slices.Clone(leased), func(m *machine) bool {
 			return !m.mayAct(f.now) || f.now.Sub(m.Claimed) < min(m.IdleTimeout/3, longestRenewalGap)
 		})

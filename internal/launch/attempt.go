@@ -42,7 +42,7 @@ func (e ambiguousLaunchError) Unwrap() error { return e.error }
 type attempt struct {
 	plan
 	poller         *poller
-	hasOtherRegion bool // that is still to be tried
+	hasOtherRegion bool // that is still to be tried, now or in a pool's next launch
 
 	candidate ec2.Candidate
 	reg       *registration

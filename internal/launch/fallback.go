@@ -103,7 +103,7 @@ func (f *fallbackLoop) try(ctx context.Context, c ec2.Candidate) (Started, error
 		if !admitted {
 			break
 		}
-		attempt := attempt{plan: f.plan, poller: f.poller, hasOtherRegion: f.hasOtherRegion(c)}
+		attempt := attempt{plan: f.plan, poller: f.poller, hasOtherRegion: f.hasOtherRegion(c) || f.pool != nil && len(f.req.Regions) > 1}
 		machine, err := attempt.run(ctx, c, f.registration)
 		f.report(ctx, c, err)
 		if err == nil || ctx.Err() != nil {

@@ -71,7 +71,7 @@ func (w *world) checkBudgets(now time.Time) {
 		if most > *usd+float64(s.races)*oneMachine {
 			w.broken("[no budget is passed] the machines can cost $%.3f of $%.2f, after %d races", most, *usd, s.races)
 		}
-		if most+oneMachine > *usd {
+		if most+2*oneMachine > *usd { // a machine whose end no pass has seen yet counts as if it had run until now
 			w.truths.note(pool, status.Budget, now)
 		}
 	}

@@ -4,9 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/samber/lo"
-
 	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/status"
 )
 
 // events are what can happen in a history. Each reports whether it found something to happen to.
@@ -23,19 +22,7 @@ var events = map[string]func(*history) bool{
 		}
 	}),
 
-	"a runner takes a second job after a cancel": onOneOf(func(h *history) []*job {
-		return lo.Filter(h.jobs, func(j *job, _ int) bool {
-			return j.Status() == sandbox.InProgress && j.Runner().State().Working && h.Now().Sub(j.started) < time.Minute
-		})
-	}, func(h *history, j *job) {
-		h.queuedJobs = append(h.queuedJobs, h.queue(j.label, 1, 20*time.Minute)...)
-		time.Sleep(time.Second)
-		r := j.Runner()
-		if r.State().Job == j.Job {
-			r.TakeSecondJob()
-			r.SetStatus(oneOf(h.Rand, sandbox.Online, sandbox.Offline))
-		}
-	}),
+	"a runner takes a second job after a cancel": (*history).takeSecondJob,
 	"a job is never announced": func(h *history) bool {
 		h.queuedJobs = append(h.queuedJobs, h.queueStranded(oneOf(h.Rand, h.pools...).name))
 		return true
@@ -112,8 +99,11 @@ var events = map[string]func(*history) bool{
 		return true
 	},
 
-	"a machine hangs":        onMachine((*machine).hang),
-	"a machine is reclaimed": onMachine((*machine).Reclaim),
+	"a machine hangs": onMachine((*machine).hang),
+	"a machine is reclaimed": onOneOf(func(h *history) []*machine { return h.machines }, func(h *history, m *machine) {
+		h.truths.note(m.pool, status.NoCapacity, h.Now())
+		m.Reclaim()
+	}),
 	"boots go wrong": func(h *history) bool {
 		h.setBoot(oneOf(h.Rand, sandbox.Boot{Never: true}, sandbox.Boot{PowerOff: true, After: 30 * time.Second}, sandbox.Boot{After: bootTimeout - time.Second}))
 		return true
@@ -139,6 +129,24 @@ func (h *history) arrive() bool {
 	}
 	h.tell("  %d for %s, of %v", count, label, takes)
 	h.queuedJobs = append(h.queuedJobs, h.queue(label, count, takes)...)
+	return true
+}
+
+// takeSecondJob brings its own first job, since it needs one that has only just started.
+func (h *history) takeSecondJob() bool {
+	first := h.queue(oneOf(h.Rand, h.pools...).name, 1, 5*time.Minute)[0]
+	h.queuedJobs = append(h.queuedJobs, first)
+	for first.Runner() == nil && h.Now().Sub(first.queued) < 3*time.Minute {
+		h.wait(step)
+	}
+	r := first.Runner()
+	if r == nil || !r.State().Working {
+		return false
+	}
+	h.queuedJobs = append(h.queuedJobs, h.queue(first.label, 1, 20*time.Minute)...)
+	time.Sleep(time.Second)
+	r.TakeSecondJob()
+	r.SetStatus(oneOf(h.Rand, sandbox.Online, sandbox.Offline))
 	return true
 }
 

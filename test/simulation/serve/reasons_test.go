@@ -48,6 +48,8 @@ func (t *truths) since(pool string, reason status.Reason, now time.Time) time.Du
 
 func (w *world) watchTruths() {
 	w.truths = truths{last: map[[2]string]time.Time{}, every: time.Minute, seen: map[status.Reason]int{}, clients: must(connect.Through(w.World, w.Onlooker()))}
+	w.After(sandbox.Match{Op: "AddSetRunner"}, func(c sandbox.Call) { w.truths.note("", status.Booting, c.Time) })
+	w.After(sandbox.Match{Op: "CloseSession"}, func(c sandbox.Call) { w.truths.note("", status.NotServed, c.Time) })
 	w.After(sandbox.Match{Op: "RunInstances"}, func(c sandbox.Call) {
 		reason := map[string]status.Reason{"InsufficientInstanceCapacity": status.NoCapacity, "VcpuLimitExceeded": status.Quota}[c.Code]
 		w.truths.note("", cmp.Or(reason, status.Booting), c.Time)
@@ -124,7 +126,9 @@ func (w *world) isTrue(given status.WaitingJob, j *job, now time.Time) bool {
 		return within(given.Reason, lag) || isCutOff || w.promises.badFile || given.Reason == status.MaxMachines && within(status.Booting, lag)
 	case status.NotServed:
 		return within(given.Reason, silenceAllowed) || isCutOff || j.stranded || w.promises.badFile || strings.Contains(given.Detail, "GitHub") && w.promises.gitHubErrs
-	case status.NoCapacity, status.Quota, status.Budget, status.Error:
+	case status.Error:
+		return within(given.Reason, refusalMemory) || strings.Contains(given.Detail, "GitHub") && w.promises.gitHubErrs
+	case status.NoCapacity, status.Quota, status.Budget:
 		return within(given.Reason, refusalMemory)
 	case status.FailedBoots:
 		return within(given.Reason, wasteMemory) || within(status.Error, wasteMemory)

@@ -205,3 +205,12 @@ func TestServeWorksOnIfItMayNotPublish(t *testing.T) {
 		expect(w, "warnings", len(w.lines("status not published")), 1)
 	}, gpu(1, 0))
 }
+
+func TestAWarmMachineMakesRoomForAJobThatWasNeverAnnounced(t *testing.T) {
+	play(t, func(w *world) {
+		w.serve()
+		w.wait(5 * time.Minute)
+		w.queueStranded("gpu")
+		w.waitForJobs(idleTimeout + 10*time.Minute)
+	}, gpu(1, 1))
+}

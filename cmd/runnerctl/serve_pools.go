@@ -47,7 +47,7 @@ func (a *app) poolSource(ctx context.Context, o *serveOptions) (s poolSource, er
 	if s.cloud, err = ec2.New(ctx, ec2.Options{CacheDir: cacheDir()}); err != nil {
 		return s, input.Mistake(err)
 	}
-	if s.connection.regions, err = s.cloud.Regions(ctx, o.target.regions); errors.Is(err, ec2.ErrNoRegion) {
+	if s.regions, err = s.cloud.Regions(ctx, o.regions); errors.Is(err, ec2.ErrNoRegion) {
 		err = nil
 	}
 	return s, err

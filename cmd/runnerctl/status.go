@@ -49,7 +49,7 @@ SSM, in its first region, and needs no way in to it. See docs/serve.md.`,
 	jsonFlag(flags, &o.asJSON)
 	o.ledgerFlag(flags)
 	o.budgetFlag(flags)
-	o.target.flags(flags)
+	o.flags(flags)
 	return cmd
 }
 
@@ -72,7 +72,7 @@ func (a *app) status(ctx context.Context, o *statusOptions) error {
 		r.Problem(err)
 		r.BudgetLeft = cmp.Or(lo.FirstOrEmpty(months).Left(), r.BudgetLeft)
 		if o.watch > 0 && ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // an interrupt is how watching ends
 		}
 		if o.watch > 0 && a.screen.Color && !o.asJSON {
 			fmt.Fprint(a.stdout, ansi.CursorHomePosition+ansi.EraseEntireScreen)

@@ -151,7 +151,9 @@ func (p *process) landLate(r *http.Request) {
 			time.Sleep(lateCallLag)
 			ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 			defer cancel()
-			_, _ = p.w.Transport().RoundTrip(late.WithContext(ctx))
+			if resp, err := p.w.Transport().RoundTrip(late.WithContext(ctx)); err == nil {
+				resp.Body.Close()
+			}
 		})
 	}
 }

@@ -35,6 +35,9 @@ type GPUList struct {
 	Offers []GPUOffer // cheapest first in the Spec's market, and those without a price last
 	Limit  float64    // the most that a launch would pay for an hour; 0 is unknown
 
+	// Drivers are those that some of the offers need, and the default image lacks.
+	Drivers []string
+
 	Unread     []error // why regions are missing
 	Incomplete []error // why prices or quotas are
 	Unmet      []error // which part of the need no region has
@@ -61,6 +64,9 @@ func (c *Client) ListGPUs(ctx context.Context, spec cloud.Spec) (list GPUList) {
 			if len(spec.Need.GPUs) > 0 || specialDriver(t) == "" {
 				offer, errs := s.offerOf(spec.Regions[i], t)
 				list.Offers, list.Incomplete = append(list.Offers, offer), append(list.Incomplete, errs...)
+			}
+			if len(spec.Need.GPUs) > 0 && specialDriver(t) != "" {
+				list.Drivers = lo.Union(list.Drivers, []string{specialDriver(t)})
 			}
 		}
 	}

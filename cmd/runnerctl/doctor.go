@@ -13,14 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/samber/lo"
-
-	"github.com/runnerctl/runnerctl/cloud"
 	"github.com/runnerctl/runnerctl/cloud/ec2"
 	"github.com/runnerctl/runnerctl/internal/budget"
 	"github.com/runnerctl/runnerctl/internal/cli/doctor"
 	"github.com/runnerctl/runnerctl/internal/cli/render"
-	"github.com/runnerctl/runnerctl/internal/controller"
 	"github.com/runnerctl/runnerctl/internal/input"
 	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/report"
@@ -74,7 +70,7 @@ func (a *app) doctorOfFile(ctx context.Context, o *launchOptions, flags *pflag.F
 	if err != nil || common.CloudErr != nil {
 		return cmp.Or(err, input.Mistake(common.CloudErr))
 	}
-	pools, err := resolvePools(ctx, c, file, o.settings.SchedulerRole, o.ledger.hasLedger())
+	pools, err := resolvePools(ctx, c, file, o.settings.SchedulerRole, true) // serve may have a ledger, although this check has none
 	if err != nil {
 		return err
 	}
@@ -84,8 +80,7 @@ func (a *app) doctorOfFile(ctx context.Context, o *launchOptions, flags *pflag.F
 			warnings = append(warnings, doctor.Check{Name: "pools file", Pool: p.Name, Status: doctor.Warning, Detail: text})
 		}
 	}
-	specs := lo.Map(pools, func(p controller.Pool, _ int) cloud.Spec { return p.Spec })
-	return a.finishDoctor(ctx, o, common.Allowance, append(warnings, doctor.ExaminePools(ctx, common, specs)...))
+	return a.finishDoctor(ctx, o, common.Allowance, append(warnings, doctor.ExaminePools(ctx, common, pools)...))
 }
 
 func (a *app) finishDoctor(ctx context.Context, o *launchOptions, allowance budget.Allowance, checks []doctor.Check) error {

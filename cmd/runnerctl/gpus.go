@@ -132,5 +132,8 @@ func gpusPage(list ec2.GPUList, spec cloud.Spec) page {
 	case within < len(list.Offers) && list.Limit > 0:
 		p.prose(fmt.Sprintf("Without --max-price, start takes only the first %d: up to %s, twice the cheapest on demand.", within, report.Price(list.Limit, currency)))
 	}
+	for _, driver := range list.Drivers {
+		p.prose(fmt.Sprintf("start leaves out a type that needs %s, unless --image or --pre-runner-script brings that.", driver))
+	}
 	return p
 }

@@ -32,6 +32,7 @@ type ledgerSettings struct {
 	ledgerAt  input.LedgerAddress
 	budgetUSD *float64
 	webhook   string
+	onlyReads bool // so a folder that is missing is a mistake
 	launches  bool // the command launches machines, or checks that it could
 }
 
@@ -80,7 +81,7 @@ type ledgerServices struct {
 // openLedgerServices makes no call. warn is told, from any goroutine, of a message that could not be posted.
 func (a *app) openLedgerServices(ctx context.Context, s *ledgerSettings, c *connection, warn func(string)) (b ledgerServices, err error) {
 	a.step.Mask(s.webhook)
-	if b.ledger, err = s.openLedger(ctx, ledger.Options{}); err != nil {
+	if b.ledger, err = s.openLedger(ctx, ledger.Options{MustExist: s.onlyReads}); err != nil {
 		return b, err
 	}
 	b.allowance = s.allowance(b.ledger, c)

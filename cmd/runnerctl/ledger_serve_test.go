@@ -70,3 +70,18 @@ func TestInitWritesALedgerIntoEveryWorkflowAndAddsTheReport(t *testing.T) {
 		}
 	}
 }
+
+func TestServeBringsTheLedgerUpToDateAsItStops(t *testing.T) {
+	if ranInOwnProcess(t) {
+		return
+	}
+	w, bucket := ledgerWorld(t)
+	queueForPool(w)
+	s := startServe(t, onePool, "--watch", "1h")
+	s.untilLogged("machine launched")
+	m := w.Live()[0]
+	m.Terminate()
+	if s.sigterm(); !hasObject(bucket, m.ID+".end.json") {
+		t.Errorf("the ledger lacks the end of %s. The log:\n%s", m.ID, s.log())
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -188,7 +189,7 @@ func TestStartsKeepToTheBudgetByWhatTheirMachinesCanCost(t *testing.T) {
 	w.SetPrice("us-east-1", "g4dn.xlarge", 1.2)
 	w.SetPrice("us-east-1", "g5.xlarge", 0.5)
 	hour := []string{"start", "--budget", "3", "--max-lifetime", "1h"}
-	mustContain(t, invoke(t, exitFailed, append(hour, "--count", "3")...).stderr, "these 3 could add $3.6")
+	mustContain(t, invoke(t, exitFailed, append(hour, "--count", "3")...).stderr, "3 of g4dn.xlarge could add $3.6")
 	if writes := w.Calls().Writes(); len(writes) > 0 {
 		t.Fatalf("a refused start wrote %v", writes)
 	}
@@ -196,12 +197,19 @@ func TestStartsKeepToTheBudgetByWhatTheirMachinesCanCost(t *testing.T) {
 		invoke(t, status, hour...)
 	}
 	mustContain(t, invoke(t, exitFailed, hour...).stderr, "running machines can add $2.4", "A max-lifetime of 2")
-	mustContain(t, invoke(t, exitDone, append(hour, "--instance-type", "g4dn.xlarge,g5.xlarge")...).stderr, "launching g5.xlarge")
+	twoTypes := append(slices.Clip(hour), "--instance-type", "g4dn.xlarge,g5.xlarge")
+	mustContain(t, invoke(t, exitFailed, append(twoTypes, "--count", "2")...).stderr, "2 of g5.xlarge", "A max-lifetime of 3")
+	makeRoom := w.Refuse(sandbox.Refusal{Type: "g5.xlarge"})
+	mustContain(t, invoke(t, exitFailed, twoTypes...).stderr, "every placement that fits the budget", "For the others")
+	makeRoom()
+	mustContain(t, invoke(t, exitDone, twoTypes...).stderr, "launching g5.xlarge", "the budget ruled out")
 
 	pools := "pools:\n  gpu:\n    max-lifetime: 1h\n    budget: $2\n"
 	fromPool := []string{"start", "--budget", "1k", "--config", pools, "--pool", "gpu"}
 	invoke(t, exitDone, fromPool...)
 	mustContain(t, invoke(t, exitFailed, fromPool...).stderr, "pool gpu's budget of $2.00")
+	mustContain(t, invoke(t, exitFailed, "doctor", "--config", pools).stdout, "pool gpu's budget of $2.00")
+	mustContain(t, invoke(t, exitFailed, "status", "--ledger", filepath.Join(t.TempDir(), "typo"), "--budget", "5").stderr, "typo")
 	if setEnv(t, "RUNNERCTL_LEDGER="); len(w.Live()) != 4 {
 		t.Errorf("%d machines run", len(w.Live()))
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 
@@ -80,7 +81,9 @@ func (a *app) applyPool(ctx context.Context, o *launchOptions, flags *pflag.Flag
 	var mistakes []error
 	for _, s := range append([]pool.Setting{{Key: "max-machines", Value: defaultPoolLimit}}, chosen.Settings...) {
 		switch f := flags.Lookup(s.Key); {
-		case f == nil, !isSet(s.Value), a.isGiven(f), slices.Contains(replaced, s.Key): // only serve has the keys that are no flags
+		case f == nil, !isSet(s.Value), a.isGiven(f): // only serve has the keys that are no flags
+		case slices.Contains(replaced, s.Key):
+			a.warn(fmt.Sprintf("pool %s's %s is left out: a launch names either types or what it needs, and the pool gives way", chosen.Name, s.Key))
 		case s.Key == "budget": // the flag of that name is the whole ledger's, and both apply
 		case isFetched && namesCheckoutFile(s):
 			mistakes = append(mistakes, s.Errorf("%s: the action takes no file from a checkout on a pool's word: pass it as an input", s.Key))

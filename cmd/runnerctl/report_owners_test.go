@@ -88,7 +88,7 @@ func TestThePageLeadsWithTheWholeCostAgainstTheBudgetAndThePeriodBefore(t *testi
 		t.Errorf("got %+v, and the budget %+v", got.Total, got.Budget)
 	}
 	mustContain(t, contentsOf(t, html), "acme/ml, acme/web, other/ml", `<dt>Total</dt><dd class="value">$8.50<`,
-		"Up 55% from $5.50 (1 Oct 2025 to 31 Oct 2025)", "Budget for November 2025", "width:85%", "$1.50 left")
+		"Up 55% from $5.50 (1 Oct 2025 to 31 Oct 2025)", "Budget for November 2025", "width:85%", "$1.50 unspent")
 	mustContain(t, invoke(t, exitDone, "report", "--budget", "8", "--repo", "acme/ml", "--html", html).stdout, "unfiltered: $8.50 of $8.00, $0.50 over")
 	mustContain(t, contentsOf(t, html), "Down 73% from $5.50", `class="over"`)
 	invoke(t, exitDone, "report", "--since", "2025-10", "--html", html)

@@ -16,6 +16,9 @@ import (
 	"github.com/runnerctl/runnerctl/reconcile"
 )
 
+// lastPassTime is how long a serve that is stopping stays to bring its ledger up to date.
+const lastPassTime = 5 * time.Second
+
 type serveOptions struct {
 	target
 	poolsFile
@@ -86,6 +89,10 @@ func (a *app) serve(ctx context.Context, o *serveOptions) error {
 	if err != nil {
 		return err
 	}
+	reconciling := reconcile.Options{
+		GitHub: c.github, Cloud: c.cloud, Scopes: c.scopes, Policy: reconcile.DefaultPolicy(), SchedulerRole: o.schedulerRole,
+		Ledger: s.ledger, Interval: o.watch,
+	}
 	passes := passLog{log: s.log}
 	host, _ := os.Hostname() // it only tells people who holds a session
 	served := controller.New(controller.Options{
@@ -93,17 +100,24 @@ func (a *app) serve(ctx context.Context, o *serveOptions) error {
 		Reload: source.read, ReloadEvery: source.interval(), ReloadNow: reloadNow, Announce: s.notifier.Tell, Allowance: s.allowance,
 		Owner: fmt.Sprintf("runnerctl on %s, process %d", host, os.Getpid()), AllowPublic: o.allowPublic, Watch: o.watch, Log: s.log,
 		JobStarted: s.metrics.JobStarted, Launched: s.poolRecorder(c.cloud, notesTo(s.log)),
-		Reconciler: reconcile.New(reconcile.Options{
-			GitHub: c.github, Cloud: c.cloud, Scopes: c.scopes, Policy: reconcile.DefaultPolicy(), SchedulerRole: o.schedulerRole,
-			Ledger: s.ledger, Interval: o.watch,
-		}),
+		Reconciler: reconcile.New(reconciling),
 		Passed: func(r reconcile.Report, took time.Duration) {
 			s.record(r, took)
 			passes.add(r)
 		},
 	})
 	s.metrics.AddPools(served)
-	return s.run(ctx, o.listen, served.Run)
+	return s.run(ctx, o.listen, func(ctx context.Context) error {
+		if err := served.Run(ctx); err != nil || s.ledger == nil {
+			return err
+		}
+		// One more pass records what has been launched or ended since the last. EC2 may forget that before serve is back.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastPassTime)
+		defer cancel()
+		reconciling.Regions = served.Regions()
+		passes.add(reconcile.New(reconciling).Pass(ctx))
+		return nil
+	})
 }
 
 func (a *app) removePool(ctx context.Context, o *serveOptions) error {

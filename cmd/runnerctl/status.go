@@ -49,6 +49,7 @@ SSM, in its first region, and needs no way in to it. See docs/serve.md.`,
 	jsonFlag(flags, &o.asJSON)
 	o.ledgerFlag(flags)
 	o.budgetFlag(flags)
+	o.onlyReads = true
 	o.flags(flags)
 	return cmd
 }

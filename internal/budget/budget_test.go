@@ -60,7 +60,7 @@ func (w *world) must(err error) {
 
 func (w *world) refuses(err error, reached bool, words ...string) {
 	w.t.Helper()
-	if err == nil || errors.Is(err, budget.ErrReached) != reached {
+	if _, isReached := errors.AsType[*budget.Refusal](err); err == nil || isReached != reached {
 		w.t.Fatalf("got %v, want a refusal with reached %t", err, reached)
 	}
 	for _, text := range words {
@@ -162,7 +162,7 @@ func TestLaunchesAtOneMomentCannotTakeTheSameRoom(t *testing.T) {
 		if all.Wait(); admitted.Load() != 2 {
 			w.t.Errorf("$3 paid for %d hours at $1.20", admitted.Load())
 		}
-		w.refuses(w.admit("late", time.Hour), true, "January has cost $0.00, running machines can add $2.40, and this one could add $1.20", "budget of $3.00", "max-lifetime of 30m")
+		w.refuses(w.admit("late", time.Hour), true, "January has cost $0.00, running machines can add $2.40, and this g4dn.xlarge could add $1.20", "Wait for a machine", "budget of $3.00", "max-lifetime of 30m")
 		w.must(w.admit("late", 29*time.Minute))
 		w.Release("late")
 		w.must(w.admit("later", 29*time.Minute))
@@ -178,8 +178,9 @@ func TestARenewalAddsOnlyItsExtension(t *testing.T) {
 	play(t, 4.3, func(w *world) {
 		name := w.run(sandbox.MachineSpec{}).Tag(cloud.TagRunner)
 		w.must(w.admit(name, 2*time.Hour+30*time.Minute))
-		w.refuses(w.admit(name, 3*time.Hour), true, "this one could add $0.60")
+		w.refuses(w.admit(name, 3*time.Hour), true, "this g4dn.xlarge could add $0.60")
 		*w.USD = 1
+		w.refuses(w.admit("other", 30*time.Minute), true, "Wait until 1 February")
 		w.must(w.admit(name, time.Hour)) // which extends nothing
 	})
 }

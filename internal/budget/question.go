@@ -2,7 +2,6 @@ package budget
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -17,12 +16,18 @@ import (
 // shortestUsefulLife is the least lifetime that a refusal suggests. A shorter one would go on the boot.
 const shortestUsefulLife = 5 * time.Minute
 
-// ErrReached is wrapped by the refusal of a budget that has no room, as opposed to one that cannot be checked.
-var ErrReached = errors.New("the budget is reached")
+// A Refusal is the answer of a budget that has no room, as opposed to one that cannot be checked.
+type Refusal struct {
+	Fits time.Duration // the longest lifetime that would have been allowed
+	sums string
+}
+
+func (r *Refusal) Error() string { return "the budget is reached: " + r.sums }
 
 // A question is whether a machine fits.
 type question struct {
 	now    time.Time
+	kind   string // the instance type
 	whole  charge
 	added  cloud.Period // the part of it that does not count yet
 	months []Month      // each that the added part reaches, for each budget
@@ -30,7 +35,7 @@ type question struct {
 
 func (a Allowance) question(ask Ask, hourly float64) question {
 	now, charges := a.Book.Cloud.Now(), a.Book.charges()
-	q := question{now: now, whole: charge{
+	q := question{now: now, kind: ask.Type, whole: charge{
 		Period: cloud.Billed(now, ask.Deadline), hourly: hourly, running: true,
 		runner: ask.Runner, region: ask.Region, scope: a.Scope.String(), pool: a.Pool,
 	}}
@@ -66,15 +71,18 @@ func (q question) refusal(count int) error {
 		return q.added.Within(m.Period).Since.Sub(q.now) + time.Duration(hours*float64(time.Hour))
 	}
 	m := slices.MinFunc(passed, func(a, b Month) int { return cmp.Compare(fits(a), fits(b)) })
-	raise := lo.Ternary(m.Pool == "", "--budget", "that in the pools file")
-	advice := fmt.Sprintf("Raise %s, or wait until %s", raise, m.Until.Format("2 January"))
-	if m.Committed > 0 {
-		advice = fmt.Sprintf("Wait for a machine to end, or raise %s", raise)
+	cost, raise := float64(count)*q.costIn(m), "raise "+lo.Ternary(m.Pool == "", "--budget", "it in the pools file")
+	advice := fmt.Sprintf("Wait until %s, or %s", m.Until.Format("2 January"), raise)
+	switch {
+	case cost > m.Budget:
+		advice = "Ask for less, or " + raise
+	case m.Spent+cost <= m.Budget:
+		advice = "Wait for a machine to end, or " + raise
 	}
 	if fits(m) >= shortestUsefulLife {
-		advice = fmt.Sprintf("A max-lifetime of %s would fit. %s", report.Span(fits(m)), lo.Ternary(m.Committed > 0, "Or wait for a machine to end, or raise ", "Or raise ")+raise)
+		advice = fmt.Sprintf("A max-lifetime of %s would fit. %s", report.Span(fits(m)), advice)
 	}
-	return fmt.Errorf("%w: %s has cost %s, running machines can add %s, and %s could add %s before the deadline. That is more than %s budget of %s. %s",
-		ErrReached, m.Since.Month(), report.Dollars(&m.Spent), report.Dollars(&m.Committed),
-		lo.Ternary(count == 1, "this one", fmt.Sprintf("these %d", count)), report.Dollars(new(float64(count)*q.costIn(m))), m.whose("the"), report.Dollars(&m.Budget), advice)
+	machines := lo.Ternary(count == 1, "this "+q.kind, fmt.Sprintf("%d of %s", count, q.kind))
+	return &Refusal{fits(m), fmt.Sprintf("%s has cost %s, running machines can add %s, and %s could add %s by the deadline. That is more than %s budget of %s. %s",
+		m.Since.Month(), report.Dollars(&m.Spent), report.Dollars(&m.Committed), machines, report.Dollars(&cost), m.whose("the"), report.Dollars(&m.Budget), advice)}
 }

@@ -139,7 +139,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		c.work.Go(func() { loop(ctx) })
 	}
 	// A copy that stands by makes passes too, since it may have a region that the other lacks.
-	c.opts.Reconciler.Watch(ctx, c.regions, func(r reconcile.Report, took time.Duration) {
+	c.opts.Reconciler.Watch(ctx, c.Regions, func(r reconcile.Report, took time.Duration) {
 		c.opts.Passed(r, took)
 		c.remark("the last pass", report.Remarks{Problems: r.Problems})
 		for _, v := range r.Machines {

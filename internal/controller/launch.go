@@ -88,12 +88,12 @@ func (s *state) launchReturned(l *launchInProgress, started launch.Started, err 
 
 func reasonOf(err error) status.Reason {
 	refusal, refused := errors.AsType[*launch.PoolRefusal](err)
-	switch {
+	switch _, overBudget := errors.AsType[*budget.Refusal](err); {
 	case refused && refusal.Quota:
 		return status.Quota
 	case refused && refusal.NoCapacity:
 		return status.NoCapacity
-	case errors.Is(err, budget.ErrReached):
+	case overBudget:
 		return status.Budget
 	}
 	return status.Error

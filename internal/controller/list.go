@@ -81,7 +81,7 @@ func (c *Controller) nameUnknownPools(machines []cloud.Machine) {
 
 // list reads EC2 first. A runner is registered before its machine exists, so each machine's runner is then in the list, or gone.
 func (c *Controller) list(ctx context.Context) listing {
-	l := listing{asked: c.now(), regions: c.regions()}
+	l := listing{asked: c.now(), regions: c.Regions()}
 	found, _ := c.opts.Cloud.List(ctx, l.regions, cloud.Query{Scope: c.opts.Scope.String()})
 	l.unread = lo.OmitBy(found.Unread, func(_ string, err error) bool { return awserr.IsClosedRegion(err) })
 	l.regions = lo.Without(l.regions, lo.Keys(l.unread)...)

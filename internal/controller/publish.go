@@ -28,7 +28,7 @@ const (
 
 // keepPublished publishes the status of the pools that this copy serves. Nothing else waits for it, or minds if it fails.
 func (c *Controller) keepPublished(ctx context.Context) {
-	publisher := status.Publisher{Cloud: c.opts.Cloud, Region: c.regions()[0], Scope: c.opts.Scope}
+	publisher := status.Publisher{Cloud: c.opts.Cloud, Region: c.Regions()[0], Scope: c.opts.Scope}
 	publish := func(ctx context.Context, timeout time.Duration, stopped bool) error {
 		n := c.notice()
 		if n.Stopped = stopped; len(n.Pools) == 0 {

@@ -15,8 +15,8 @@ import (
 // afterDeadline is how long a region is still reconciled once its last machine must have ended.
 const afterDeadline = 15 * time.Minute
 
-// regions returns those that the command or a pool names, and those that may still have a machine.
-func (c *Controller) regions() []string {
+// Regions returns those that the command or a pool names, and those that may still have a machine.
+func (c *Controller) Regions() []string {
 	regions := slices.Clone(c.opts.Regions)
 	for _, p := range c.allPools() {
 		regions = append(regions, p.settings().Spec.Regions...)
@@ -36,7 +36,7 @@ func (c *Controller) keepRegionOf(m cloud.Machine) {
 // findLeftMachines looks once for machines in the regions that the pools left while no copy was running.
 // An account may close any of those regions, so what cannot be read is passed over.
 func (c *Controller) findLeftMachines(ctx context.Context) {
-	others, _ := c.opts.Cloud.OtherRegions(ctx, c.regions())
+	others, _ := c.opts.Cloud.OtherRegions(ctx, c.Regions())
 	pace.Each(len(others), func(i int) {
 		found, _ := c.opts.Cloud.List(ctx, others[i:i+1], cloud.Query{Scope: c.opts.Scope.String()})
 		for _, m := range found.Live() {

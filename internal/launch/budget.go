@@ -3,6 +3,7 @@ package launch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/runnerctl/runnerctl/cloud"
@@ -25,13 +26,23 @@ func (p plan) ask(c ec2.Candidate) budget.Ask {
 }
 
 // checkBudget refuses, before anything is made, a launch whose machines would fit in no placement.
-func (p plan) checkBudget(ctx context.Context, count int) (first error) {
+func (p plan) checkBudget(ctx context.Context, count int) (mildest error) {
 	for _, c := range p.candidates {
 		err := p.req.Allowance.Check(ctx, p.ask(c), count)
 		if err == nil {
 			return nil
 		}
-		first = cmp.Or(first, err)
+		mildest = milder(mildest, err)
+	}
+	return mildest
+}
+
+// milder returns the budget's error that allows the longer lifetime. The first may be nil.
+func milder(first, second error) error {
+	a, _ := errors.AsType[*budget.Refusal](first)
+	b, _ := errors.AsType[*budget.Refusal](second)
+	if first == nil || a != nil && b != nil && b.Fits > a.Fits {
+		return second
 	}
 	return first
 }

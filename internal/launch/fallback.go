@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,9 +62,12 @@ func (f *fallbackLoop) provide(ctx context.Context) (Started, error) {
 			machine, err := f.try(ctx, c)
 			switch _, tooDear := errors.AsType[budgetError](err); {
 			case tooDear:
-				overBudget = cmp.Or(overBudget, err)
+				overBudget = milder(overBudget, err)
 			case errors.Is(err, errRuledOut):
 				ruledOut = append(ruledOut, c)
+			case err == nil && overBudget != nil:
+				f.req.Log.Note("%s is used, since the budget ruled out what comes before it", c)
+				fallthrough
 			default:
 				return machine, err
 			}
@@ -79,7 +81,7 @@ func (f *fallbackLoop) provide(ctx context.Context) (Started, error) {
 		}
 		pause, cutShort := wait.pauseAfter(ctx, refused, pauses.NextBackOff())
 		if pause <= 0 {
-			return Started{}, errors.Join(refused.failure(waited, cutShort), overBudget)
+			return Started{}, refused.failure(waited, cutShort, overBudget)
 		}
 		if err := pace.Pause(ctx, pause); err != nil {
 			return Started{}, err

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -48,8 +49,12 @@ type noMachineError struct {
 func (e *noMachineError) Error() string { return e.text }
 func (e *noMachineError) Unwrap() error { return e.first }
 
-// failure is the launch's error. cutShort is why it waited less than it wanted to, if it did.
-func (round refusedRound) failure(waited time.Duration, cutShort string) error {
+// failure is the launch's error. cutShort is why it waited less than it wanted to, if it did. overBudget is why some placements were not tried.
+func (round refusedRound) failure(waited time.Duration, cutShort string, overBudget error) error {
+	if overBudget != nil {
+		round[0].Of.Dearer = "" // a higher price would not fit either
+		return fmt.Errorf("EC2 refused every placement that fits the budget:\n  %s\nFor the others, %w", strings.Join(round.causes(), "\n  "), overBudget)
+	}
 	if round.isMistake() && len(round) == 1 {
 		return input.Mistake(round[0].Err)
 	}

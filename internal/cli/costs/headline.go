@@ -54,9 +54,9 @@ func newMonth(s *ledger.Summary) *month {
 		spent.USD -= budget
 		m.Percent, m.Verdict = 100, amount(spent)+" over"
 	case spent.Unknown > 0:
-		m.Verdict = "at most " + dollars(budget-spent.USD) + " left"
+		m.Verdict = "at most " + dollars(budget-spent.USD) + " unspent"
 	default:
-		m.Verdict = dollars(budget-spent.USD) + " left"
+		m.Verdict = dollars(budget-spent.USD) + " unspent"
 	}
 	return m
 }

@@ -45,7 +45,7 @@ func Ledger(ctx context.Context, book *ledger.Ledger, allowance budget.Allowance
 	}
 	for _, month := range months {
 		if *month.Left() == 0 {
-			checks = append(checks, Failed.of("budget", "%v: %s", budget.ErrReached, month))
+			checks = append(checks, Failed.of("budget", "the budget is reached: %s", month))
 		} else {
 			checks = append(checks, OK.of("budget", "%s", month))
 		}

@@ -83,12 +83,13 @@ func (w *world) checkBudgets(now time.Time) {
 
 // liftBudget restarts the copies without one, since a flag cannot change.
 func (w *world) liftBudget() {
-	w.mu.Lock()
-	w.spending.usd = nil
-	w.mu.Unlock()
 	for _, p := range w.copies {
 		p.kill()
 	}
+	w.checkBudgets(w.Now()) // a frozen copy takes its time to die
+	w.mu.Lock()
+	w.spending.usd = nil
+	w.mu.Unlock()
 	w.serve()
 }
 

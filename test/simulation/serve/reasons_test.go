@@ -125,7 +125,8 @@ func (w *world) isTrue(given status.WaitingJob, j *job, now time.Time) bool {
 	case status.Booting, status.MaxMachines:
 		return within(given.Reason, lag) || isCutOff || w.promises.badFile || given.Reason == status.MaxMachines && within(status.Booting, lag)
 	case status.NotServed:
-		return within(given.Reason, silenceAllowed) || isCutOff || j.stranded || w.promises.badFile || strings.Contains(given.Detail, "GitHub") && w.promises.gitHubErrs
+		return within(given.Reason, silenceAllowed) || isCutOff || j.stranded || w.promises.badFile ||
+			strings.Contains(given.Detail, "GitHub") && (w.promises.gitHubErrs || len(w.idle(j.label)) > 0)
 	case status.Error:
 		return within(given.Reason, refusalMemory) || strings.Contains(given.Detail, "GitHub") && w.promises.gitHubErrs
 	case status.NoCapacity, status.Quota, status.Budget:

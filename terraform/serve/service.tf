@@ -91,8 +91,8 @@ resource "aws_ecs_service" "this" {
   deployment_maximum_percent         = 200
 
   # A task that exits, as for a mistake in the pools file, fails the apply, and the old one serves on.
-  # No task can start before its secrets are stored, so the first apply does not wait.
-  wait_for_steady_state = alltrue([for stored in data.aws_secretsmanager_secret_versions.this : length(stored.versions) > 0])
+  # No task can start before its secrets are stored, so the first apply does not wait. The list of versions is then null.
+  wait_for_steady_state = alltrue([for stored in data.aws_secretsmanager_secret_versions.this : try(length(stored.versions), 0) > 0])
 
   deployment_circuit_breaker {
     enable   = true

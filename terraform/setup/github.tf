@@ -7,6 +7,9 @@ locals {
 
   repositories = distinct(var.repositories)
 
+  # The place in that list of each one that has not been removed.
+  trusted = [for i, r in local.repositories : i if !contains(var.removed_repositories, r)]
+
   # A repository made or renamed since July 2026 has ids in its subject, and an
   # older one has not. No name can hold an @, so the wildcards match only ids.
   spellings = [for r in local.repositories : strcontains(r, "@") ? [r] : [r, "${replace(r, "/", "@*/")}@*"]]
@@ -34,10 +37,10 @@ locals {
 
   github_roles = merge([
     for kind, names in local.role_names : {
-      for name in distinct(names) : name => {
+      for name in distinct([for i in local.trusted : names[i]]) : name => {
         kind = kind
         trust = replace(local.github_trust, local.subjects_placeholder, jsonencode(flatten([
-          for i, subjects in local.subjects[kind] : subjects if names[i] == name
+          for i in local.trusted : local.subjects[kind][i] if names[i] == name
         ])))
       }
     }
@@ -45,7 +48,7 @@ locals {
 }
 
 resource "aws_iam_openid_connect_provider" "github" {
-  count = var.create_oidc_provider ? 1 : 0
+  count = var.create_oidc_provider && length(local.trusted) > 0 ? 1 : 0
 
   url            = "https://${local.issuer}"
   client_id_list = ["sts.amazonaws.com"]

@@ -1,11 +1,11 @@
 output "role_arn" {
   description = "For the jobs that start and stop machines. Where the repositories need several roles, this is the first, and github_commands has them all."
-  value       = aws_iam_role.this["runnerctl"].arn
+  value       = try(aws_iam_role.this["runnerctl"].arn, null)
 }
 
 output "cleanup_role_arn" {
   description = "For the cleanup workflow. It cannot launch."
-  value       = aws_iam_role.this["runnerctl-cleanup"].arn
+  value       = try(aws_iam_role.this["runnerctl-cleanup"].arn, null)
 }
 
 output "scheduler_role_arn" {
@@ -39,6 +39,17 @@ output "security_group_ids" {
 }
 
 locals {
+  workflow_variables = {
+    for i in local.trusted : local.repositories[i] => merge(
+      {
+        RUNNERCTL_ROLE           = aws_iam_role.this[local.role_names.runnerctl[i]].arn
+        RUNNERCTL_CLEANUP_ROLE   = aws_iam_role.this[local.role_names.runnerctl-cleanup[i]].arn
+        RUNNERCTL_SCHEDULER_ROLE = aws_iam_role.this["runnerctl-scheduler"].arn
+      },
+      var.ledger ? { RUNNERCTL_LEDGER = local.ledger } : {},
+    )
+  }
+
   # How gh names each entry of var.repositories.
   gh_targets = [
     for name in [for r in local.repositories : replace(r, "/@\\d+/", "")] :
@@ -46,15 +57,17 @@ locals {
   ]
 }
 
+output "workflow_variables" {
+  description = "What the workflows read, for each entry of repositories."
+  value       = local.workflow_variables
+}
+
 output "github_commands" {
-  description = "They set what the workflows read. The last for each repository asks for the token."
+  description = "They set those variables, and ask for the token that the action uses. Every workflow of those repositories can read it. serve needs none of this."
   value = join("", distinct([
-    for i, target in local.gh_targets : join("\n", compact([
-      "gh variable set RUNNERCTL_ROLE ${target} --body ${aws_iam_role.this[local.role_names.runnerctl[i]].arn}",
-      "gh variable set RUNNERCTL_CLEANUP_ROLE ${target} --body ${aws_iam_role.this[local.role_names.runnerctl-cleanup[i]].arn}",
-      "gh variable set RUNNERCTL_SCHEDULER_ROLE ${target} --body ${aws_iam_role.this["runnerctl-scheduler"].arn}",
-      var.ledger ? "gh variable set RUNNERCTL_LEDGER ${target} --body ${local.ledger}" : "",
-      "gh secret set RUNNERCTL_GITHUB_TOKEN ${target}\n",
-    ]))
+    for i in local.trusted : join("", concat(
+      [for name, value in local.workflow_variables[local.repositories[i]] : "gh variable set ${name} ${local.gh_targets[i]} --body ${value}\n"],
+      ["gh secret set RUNNERCTL_GITHUB_TOKEN ${local.gh_targets[i]}\n"],
+    ))
   ]))
 }

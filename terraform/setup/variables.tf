@@ -1,13 +1,20 @@
 variable "repositories" {
-  description = "The repositories whose workflows may use the roles, as OWNER/NAME in GitHub's own letter case. OWNER@ID/NAME@ID pins one by its ids, and OWNER/* admits all of an organization's."
+  description = "The repositories whose workflows may use the roles, as OWNER/NAME in GitHub's own letter case. OWNER@ID/NAME@ID pins one by its ids, and OWNER/* admits all of an organization's. Leave out those that only use serve: their workflows need no role and no token."
   type        = list(string)
+  default     = []
 
   validation {
-    condition = length(var.repositories) > 0 && alltrue([
+    condition = alltrue([
       for r in var.repositories : can(regex("^([\\w-]+/[\\w.-]+|[\\w-]+@\\d+/[\\w.-]+@\\d+|[\\w-]+(@\\d+)?/\\*)$", r)) && !endswith(r, ".git")
     ])
     error_message = "Name each repository as OWNER/NAME, or all of an organization's as OWNER/*, with no host or .git: [\"acme/ml\"]."
   }
+}
+
+variable "removed_repositories" {
+  description = "Entries of repositories that are no longer trusted. They keep their place in that list, so that no other moves to another role."
+  type        = set(string)
+  default     = []
 }
 
 variable "regions" {

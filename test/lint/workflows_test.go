@@ -97,3 +97,17 @@ func TestTheActionsScriptsPassShellcheckAndHaveNothingPastedIn(t *testing.T) {
 		passes(t, dir, "shellcheck", "--shell", step.Shell, name)
 	}
 }
+
+// An organization that demands full commit SHAs demands them inside a called workflow too.
+func TestTheReusableWorkflowPinsItsActions(t *testing.T) {
+	t.Parallel()
+	uses := regexp.MustCompile(`(?m)^[ -]*uses: *(\S+)`).FindAllStringSubmatch(read(t, ".github/workflows/runner.yml"), -1)
+	if len(uses) == 0 {
+		t.Fatal("runner.yml uses no action")
+	}
+	for _, use := range uses {
+		if !regexp.MustCompile(`@[0-9a-f]{40}$`).MatchString(use[1]) {
+			t.Errorf("%s is not pinned to a commit", use[1])
+		}
+	}
+}

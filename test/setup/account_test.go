@@ -93,3 +93,17 @@ func TestOneApplyTakesAnEmptyAccountToAFirstMachine(t *testing.T) {
 		t.Errorf("the machine is in %d groups, and not only in %s", len(groups), *east[0].GroupId)
 	}
 }
+
+func TestAnAccountForServeAloneTrustsNoWorkflowAndHandsOutNoToken(t *testing.T) {
+	t.Parallel()
+	m := newModule(t, "tofu")
+	_, err := m.apply(`regions = ["us-east-1"]`)
+	check(t, err)
+	roles := m.Calls("CreateRole", "CreateOpenIDConnectProvider")
+	if len(roles) != 1 || roles[0].Params.Get("RoleName") != "runnerctl-scheduler" {
+		t.Errorf("%d roles and providers were made, want the scheduler's role alone", len(roles))
+	}
+	if commands := m.output("github_commands"); commands != "" {
+		t.Errorf("the module asks for:\n%s", commands)
+	}
+}

@@ -66,8 +66,9 @@ func TestTheServeModuleRefusesMistakesBeforeItMakesAnything(t *testing.T) {
 	write(t, filepath.Join(m.dir, "more.tf"), serveModule("wrong", `
 		image  = "ghcr.io/tools/runnerctl:v1.2.3"
 		config = "pools: {gpu: {engine: 'terraform'}}"
+		config_repo = "acme/infra"
 		budget = 500`))
-	wantRefusal("Set one of repo and org", "A budget is counted in the ledger", "Set terraform_engine = true")
+	wantRefusal("Set one of repo and org", "Set one of config and config_repo", "A budget is counted in the ledger", "Set terraform_engine = true")
 }
 
 // One apply makes three services: that of the docs, one with every option for the EC2 engine, and one for Terraform's.
@@ -108,6 +109,16 @@ func TestServeWorksAsTheModuleRunsItAndItsRoleAllowsNoMore(t *testing.T) {
 		wantServeRefused(t, name, m.role(name))
 		wantOnlyECSReadsSecrets(t, m, name)
 		wantNoWayIn(t, m, name)
+	}
+	for _, service := range bodies[struct {
+		ServiceName             string
+		DeploymentConfiguration struct {
+			DeploymentCircuitBreaker struct{ Enable, Rollback bool }
+		}
+	}](m, "CreateService") {
+		if breaker := service.DeploymentConfiguration.DeploymentCircuitBreaker; !breaker.Enable || !breaker.Rollback {
+			t.Errorf("a deployment of %s whose task exits would not be rolled back", service.ServiceName)
+		}
 	}
 	engine := m.task("engine")
 	if !slices.Contains(engine.Environment, variable{"RUNNERCTL_APP_ID", "1234567"}) || engine.Secrets[0].Name != "RUNNERCTL_APP_PRIVATE_KEY" || engine.ReadonlyRootFilesystem {

@@ -31,8 +31,8 @@ func arn(service, resource string) string {
 func requestsOf(call lab.Call, schedule string, tagsOf func(instanceID string) sandbox.Tags) []request {
 	action := call.Service + ":" + call.Action
 	var body struct {
-		Name   string
-		Target struct{ RoleArn string }
+		Name, Path string
+		Target     struct{ RoleArn string }
 	}
 	_ = json.Unmarshal(call.Body, &body) // only some services speak JSON
 
@@ -75,7 +75,9 @@ func requestsOf(call lab.Call, schedule string, tagsOf func(instanceID string) s
 			requests = append(requests, r)
 		}
 		return requests
-	case "ssm:GetParameter":
+	case "ssm:GetParametersByPath":
+		return []request{{action, arn("ssm", "parameter"+body.Path), nil}}
+	case "ssm:GetParameter", "ssm:PutParameter":
 		if strings.HasPrefix(body.Name, "/aws/") {
 			return []request{{action, "arn:aws:ssm:us-east-1::parameter" + body.Name, nil}}
 		}

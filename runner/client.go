@@ -17,7 +17,6 @@ import (
 
 	"github.com/bradleyfalzon/ghinstallation/v2"
 	"github.com/golang-jwt/jwt/v4"
-	"github.com/google/go-github/v57/github"
 
 	"github.com/runnerctl/runnerctl/internal/scaleset"
 )
@@ -127,16 +126,7 @@ func (c *Client) session(ctx context.Context, scope Scope) (*session, error) {
 		return s, nil
 	}
 
-	var found *github.Installation
-	err := c.app.do(ctx, call{scope, "find the GitHub App's installation on", installed, repeatable},
-		func(gh *github.Client) (resp *github.Response, err error) {
-			if scope.IsOrg() {
-				found, resp, err = gh.Apps.FindOrganizationInstallation(ctx, scope.Owner)
-			} else {
-				found, resp, err = gh.Apps.FindRepositoryInstallation(ctx, scope.Owner, scope.Repo)
-			}
-			return resp, err
-		})
+	found, err := c.installation(ctx, scope)
 	if err != nil {
 		return nil, newAppError(err.Error(), status(err), err)
 	}

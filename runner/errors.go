@@ -43,6 +43,7 @@ const (
 	readChecks
 	writeChecks
 	readContents
+	administer
 )
 
 func (p permission) advice(scope Scope) string {
@@ -53,6 +54,10 @@ func (p permission) advice(scope Scope) string {
 		return `The token needs "Self-hosted runners: write" on the organization (classic: admin:org); a workflow's GITHUB_TOKEN never has it.`
 	case p == manageRunners, p == registerRunners:
 		return `The token needs "Administration: write" on the repository (classic: repo); a workflow's GITHUB_TOKEN never has it.`
+	case p == administer && scope.IsOrg():
+		return "This takes an owner of the organization, whose login has the scope admin:org: run `gh auth refresh --scopes admin:org`."
+	case p == administer:
+		return "This takes an administrator of the repository, whose login has the scope repo. Check the name too."
 	case p == readActions:
 		return `The token needs "Actions: read" on the repository.`
 	case p == writeActions:

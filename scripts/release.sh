@@ -4,7 +4,8 @@
 #   scripts/release.sh VERSION [OS/ARCH...]
 #
 # With no platform named it builds all six. DIST is where the files go (dist/),
-# and COMMIT is the commit to stamp (HEAD).
+# and COMMIT is the commit to stamp (HEAD). GITHUB_REPOSITORY, where it is set, is
+# stamped too: the workflows that the release writes get the action from there.
 set -euo pipefail
 
 readonly all_platforms=(linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64)
@@ -40,10 +41,12 @@ for platform; do
 	[[ $os != windows ]] || binary=runnerctl.exe
 	archive=runnerctl_${os}_$arch.tar.gz
 	echo "building $archive" >&2
-	(cd "$root" && GOOS=$os GOARCH=$arch sh scripts/build.sh "$stage/$binary" "$version" "$commit")
+	(cd "$root" && GOOS=$os GOARCH=$arch sh scripts/build.sh "$stage/$binary" "$version" "$commit" "${GITHUB_REPOSITORY:-}")
 	tar -czf "$archive" --owner=0 --group=0 --numeric-owner -C "$stage" "$binary" LICENSE
 	archives+=("$archive")
 done
+
+sed "s|^files=.*|files=${GITHUB_SERVER_URL:-https://github.com}/${GITHUB_REPOSITORY:-OWNER/runnerctl}/releases/download/$version|" "$root/scripts/get.sh" >get.sh
 
 if command -v sha256sum >/dev/null; then
 	sha256sum "${archives[@]}"

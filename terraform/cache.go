@@ -65,6 +65,17 @@ func writable(dir string) bool {
 	return err == nil && os.Remove(probe) == nil
 }
 
+// programs returns the paths of the chosen Terraform, or of any, and of the AWS provider.
+func (c cache) programs(ctx context.Context, choice string) (binary, provider string, err error) {
+	if binary, err = findBinary(choice); err == nil && binary == "" {
+		binary, err = c.terraform(ctx, pinnedRelease())
+	}
+	if err == nil {
+		provider, err = c.provider(ctx, binary)
+	}
+	return binary, provider, err
+}
+
 // terraform returns the path of a release of Terraform, downloading it if need be.
 func (c cache) terraform(ctx context.Context, release *releases.ExactVersion) (string, error) {
 	name := fmt.Sprintf("terraform-%s-%s", release.Version, platform)

@@ -98,15 +98,7 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 
 func (e *Engine) prepare(ctx context.Context, binary string) (err error) {
 	store := newCache(e.work.path, e.progress)
-	if e.binary, err = findBinary(binary); err != nil {
-		return err
-	}
-	if e.binary == "" {
-		if e.binary, err = store.terraform(ctx, pinnedRelease()); err != nil {
-			return err
-		}
-	}
-	if e.provider, err = store.provider(ctx, e.binary); err != nil {
+	if e.binary, e.provider, err = store.programs(ctx, binary); err != nil {
 		return err
 	}
 	w, err := e.acquire(ctx)

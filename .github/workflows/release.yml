@@ -61,17 +61,23 @@ jobs:
         env:
           PRERELEASE: ${{ contains(github.ref_name, '-') }}
         run: |
+          files=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME
+          cat >notes.md <<EOF
+          Install it on Linux or macOS:
+
+              curl -fsSL $files/get.sh | sh
+          EOF
           case $(gh release view "$GITHUB_REF_NAME" --json isDraft --jq .isDraft || true) in
           true) gh release upload "$GITHUB_REF_NAME" dist/* --clobber ;;
           false) echo "It is published already, and its files stay as they are." ;;
-          *) gh release create "$GITHUB_REF_NAME" dist/* --draft --verify-tag --generate-notes --prerelease="$PRERELEASE" ;;
+          *) gh release create "$GITHUB_REF_NAME" dist/* --draft --verify-tag --notes-file notes.md --generate-notes --prerelease="$PRERELEASE" ;;
           esac
       - name: Build and push the image
         run: |
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           docker buildx create --use
           docker buildx build --push --platform linux/amd64,linux/arm64 \
-            --build-arg "VERSION=$GITHUB_REF_NAME" --build-arg "COMMIT=$(git rev-parse HEAD)" \
+            --build-arg "VERSION=$GITHUB_REF_NAME" --build-arg "COMMIT=$(git rev-parse HEAD)" --build-arg "REPOSITORY=$GITHUB_REPOSITORY" \
             --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" \
             --tag "ghcr.io/${GITHUB_REPOSITORY,,}:$GITHUB_REF_NAME" .
       - name: Publish the release

@@ -3,13 +3,36 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"runtime/debug"
+	"strings"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 )
 
-// A release build sets these with -X.
-var version, commit string
+// A release build sets these with -X. repository is the one that built it, as OWNER/NAME.
+var version, commit, repository string
+
+// releasedAction returns this release's action, or "" in a build from source. A prerelease does not move its major tag.
+func releasedAction() string {
+	major, _, _ := strings.Cut(version, ".")
+	if repository == "" || version == "" {
+		return ""
+	}
+	return repository + "@" + lo.Ternary(strings.Contains(version, "-"), version, major)
+}
+
+var releaseTag = regexp.MustCompile(`^v\d+(\.\d+\.\d+(-[\w.-]+)?)?$`)
+
+// imageOf returns the image that was released with an action, or "" for a branch or a commit.
+func imageOf(action string) string {
+	repo, ref, _ := strings.Cut(action, "@")
+	if action == releasedAction() {
+		ref = version
+	}
+	return lo.Ternary(releaseTag.MatchString(ref), "ghcr.io/"+strings.ToLower(repo)+":"+ref, "")
+}
 
 func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{

@@ -23,11 +23,13 @@ type githubRoute struct {
 
 const either = "either"
 
-// Marks in place of a permission: any valid token will do, only an App's JWT will, and only a registration token will.
+// Marks in place of a permission: any valid token will do, only an App's JWT will, only a registration token will,
+// and it is a web page, at which the browser is taken to be signed in.
 const (
 	anyToken          Permission = ""
 	appJWT            Permission = "jwt"
 	registrationToken Permission = "registration"
+	browser           Permission = "browser"
 )
 
 // githubRoutes is the whole API. Under an organization, Administration stands for OrgRunners.
@@ -67,6 +69,23 @@ var githubRoutes = []githubRoute{
 	{"GetCommit", "GET", "repos", "commits/*", Contents, (*githubCall).getCommit},
 	{"GetRelease", "GET", "", "repos/actions/runner/releases/tags/*", anyToken, (*githubCall).getRelease},
 	{"GetLatestRelease", "GET", "", "repos/actions/runner/releases/latest", anyToken, (*githubCall).getRelease},
+
+	{"ListVariables", "GET", "repos", "actions/variables", Secrets, (*githubCall).listVariables},
+	{"CreateVariable", "POST", "repos", "actions/variables", Secrets, (*githubCall).setVariable},
+	{"UpdateVariable", "PATCH", "repos", "actions/variables/*", Secrets, (*githubCall).setVariable},
+	{"DeleteVariable", "DELETE", "repos", "actions/variables/*", Secrets, (*githubCall).deleteVariable},
+	{"GetPublicKey", "GET", either, "actions/secrets/public-key", Secrets, (*githubCall).getPublicKey},
+	{"GetSecret", "GET", either, "actions/secrets/*", Secrets, (*githubCall).getSecret},
+	{"PutSecret", "PUT", either, "actions/secrets/*", Secrets, (*githubCall).putSecret},
+	{"DeleteSecret", "DELETE", either, "actions/secrets/*", Secrets, (*githubCall).deleteSecret},
+	{"ShareSecret", "PUT", "orgs", "actions/secrets/*/repositories/*", Secrets, (*githubCall).shareSecret},
+
+	{"ProposeApp", "POST", "", "organizations/*/settings/apps/new", browser, (*githubCall).proposeApp},
+	{"ConfirmApp", "POST", "", "organizations/*/settings/apps", browser, (*githubCall).confirmApp},
+	{"ConvertManifest", "POST", "", "app-manifests/*/conversions", anyToken, (*githubCall).convertManifest},
+	{"ProposeInstallation", "GET", "", "apps/*/installations/new/permissions", browser, (*githubCall).proposeInstallation},
+	{"ProposeInstallation", "GET", "", "github-apps/*/installations/new/permissions", browser, (*githubCall).proposeInstallation},
+	{"InstallApp", "POST", "", "apps/*/installations", browser, (*githubCall).installApp},
 
 	{"GetUser", "GET", "", "user", anyToken, (*githubCall).getUser},
 	{"GetRateLimit", "GET", "", "rate_limit", anyToken, (*githubCall).getRateLimit},
@@ -175,7 +194,7 @@ func (c *githubCall) serve() reply {
 }
 
 func (c *githubCall) dispatch() reply {
-	if c.route.needs == registrationToken {
+	if c.route.needs == registrationToken || c.route.needs == browser {
 		return c.route.handler(c)
 	}
 	cred, refusal := c.authenticate()

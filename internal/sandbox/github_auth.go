@@ -22,6 +22,8 @@ const (
 	Actions        Permission = "actions"
 	Checks         Permission = "checks"
 	Contents       Permission = "contents"
+	// Secrets covers variables too. No App here has it.
+	Secrets Permission = "secrets"
 )
 
 var permissions = []Permission{Administration, OrgRunners, Actions, Checks, Contents}
@@ -52,6 +54,7 @@ type credential struct {
 	grants       Grants
 	expires      time.Time
 	installation bool
+	app          *App   // of an installation token, where the App was made here
 	registersIn  *scope // set for a registration token, which the REST API does not take
 }
 
@@ -101,13 +104,16 @@ func (w *World) checkJWT(token string) (problem string) {
 	var claims jwt.RegisteredClaims
 	var err error
 	parser := jwt.NewParser(jwt.WithValidMethods([]string{"RS256"}), jwt.WithoutClaimsValidation())
-	if w.opts.AppKey == nil {
+	app := w.appOf(token)
+	if app != nil {
+		_, err = parser.ParseWithClaims(token, &claims, func(*jwt.Token) (any, error) { return app.keyThatSigned(token), nil })
+	} else if w.opts.AppKey == nil {
 		_, _, err = parser.ParseUnverified(token, &claims)
 	} else {
 		_, err = parser.ParseWithClaims(token, &claims, func(*jwt.Token) (any, error) { return w.opts.AppKey, nil })
 	}
 	switch {
-	case err != nil || w.opts.AppID != 0 && claims.Issuer != strconv.FormatInt(w.opts.AppID, 10):
+	case err != nil || app == nil && w.opts.AppID != 0 && claims.Issuer != strconv.FormatInt(w.opts.AppID, 10):
 		return "A JSON web token could not be decoded"
 	case !claims.VerifyExpiresAt(time.Now(), true):
 		return "'Expiration time' claim ('exp') must be a numeric value representing the future time at which the assertion expires"
@@ -121,6 +127,9 @@ func (c *githubCall) authorize(cred credential) (refusal reply) {
 	p, needed := c.route.needs, Read
 	if c.Write {
 		needed = Write
+	}
+	if cred.app != nil && c.scope != nil && !cred.app.reaches(c.scope) {
+		return notFound()
 	}
 	if min(cred.grants.level(p), c.w.grants.level(p)) >= needed {
 		return reply{}
@@ -156,6 +165,9 @@ func (c *githubCall) getUser() reply {
 }
 
 func (c *githubCall) getApp() reply {
+	if app := c.w.appOf(c.Caller); app != nil {
+		return jsonReply(http.StatusOK, appJSON{ID: app.ID, Slug: app.Slug})
+	}
 	return jsonReply(http.StatusOK, struct {
 		ID          int64                 `json:"id"`
 		Slug        string                `json:"slug"`
@@ -168,7 +180,7 @@ func (c *githubCall) getInstallation() reply {
 	if len(c.Targets) > 0 {
 		owner = strings.ToLower(c.Targets[0])
 	}
-	if c.w.scopes[owner] == nil {
+	if app := c.w.appOf(c.Caller); c.w.scopes[owner] == nil || app != nil && !app.reaches(cmp.Or(c.scope, c.w.scopes[owner])) {
 		return notFound()
 	}
 	return jsonReply(http.StatusOK, struct {
@@ -190,7 +202,8 @@ func (c *githubCall) createInstallationToken() reply {
 		return notFound()
 	}
 	token, expires := "ghs_"+c.w.randomText(36), c.w.now.Add(time.Hour)
-	c.w.tokens[token] = credential{expires: expires, installation: true}
+	app := c.w.appOf(c.Caller)
+	c.w.tokens[token] = credential{expires: expires, installation: true, app: app, grants: app.grants()}
 	return jsonReply(http.StatusCreated, tokenJSON{token, stamp(expires), c.w.appPermissions()})
 }
 

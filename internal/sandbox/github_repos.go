@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"maps"
@@ -11,14 +12,21 @@ import (
 )
 
 type repoJSON struct {
-	ID            int64       `json:"id"`
-	Name          string      `json:"name"`
-	FullName      string      `json:"full_name"`
-	Owner         accountJSON `json:"owner"`
-	Private       bool        `json:"private"`
-	Visibility    string      `json:"visibility"`
-	DefaultBranch string      `json:"default_branch"`
-	HTMLURL       string      `json:"html_url"`
+	ID            int64           `json:"id"`
+	Name          string          `json:"name"`
+	FullName      string          `json:"full_name"`
+	Owner         ownerJSON       `json:"owner"`
+	Private       bool            `json:"private"`
+	Visibility    string          `json:"visibility"`
+	DefaultBranch string          `json:"default_branch"`
+	HTMLURL       string          `json:"html_url"`
+	Permissions   map[string]bool `json:"permissions"`
+}
+
+type ownerJSON struct {
+	accountJSON
+	ID   int64             `json:"id"`
+	Plan map[string]string `json:"plan,omitempty"`
 }
 
 func (c *githubCall) renderRepo(s *scope) repoJSON {
@@ -27,13 +35,17 @@ func (c *githubCall) renderRepo(s *scope) repoJSON {
 	if s.public {
 		visibility = "public"
 	}
-	return repoJSON{s.id, name, s.name, accountJSON{owner, "Organization"}, !s.public, visibility, "main", c.w.opts.ServerURL + "/" + s.name}
+	isAdmin := min(c.w.tokens[c.Caller].grants.level(Administration), c.w.grants.level(Administration)) == Write
+	return repoJSON{
+		s.id, name, s.name, ownerJSON{accountJSON: accountJSON{owner, "Organization"}, ID: c.w.scope(owner).id},
+		!s.public, visibility, "main", c.w.opts.ServerURL + "/" + s.name, map[string]bool{"admin": isAdmin},
+	}
 }
 
 func (c *githubCall) getRepository() reply { return jsonReply(http.StatusOK, c.renderRepo(c.scope)) }
 
 func (c *githubCall) getOrganization() reply {
-	return jsonReply(http.StatusOK, accountJSON{c.scope.name, "Organization"})
+	return jsonReply(http.StatusOK, ownerJSON{accountJSON{c.scope.name, "Organization"}, c.scope.id, map[string]string{"name": cmp.Or(c.scope.settings.plan, "team")}})
 }
 
 func (c *githubCall) listRepositories() reply {

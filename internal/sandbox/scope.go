@@ -20,6 +20,9 @@ type scope struct {
 	workflows   []*workflow
 	files       []*workflow   // those that are no workflow
 	commits     [][]*workflow // the files as each commit has them
+
+	settings settings
+	apps     []*App // of an organization
 }
 
 // scope finds a scope, making it and its organization on first mention. The empty name is the default repository.

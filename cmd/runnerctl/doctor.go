@@ -26,7 +26,10 @@ import (
 )
 
 func (a *app) doctorCommand() *cobra.Command {
-	var o launchOptions
+	var (
+		o    launchOptions
+		live bool
+	)
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that start and clean-up would work, without spending",
@@ -34,25 +37,37 @@ func (a *app) doctorCommand() *cobra.Command {
 offerings, image, network, Terraform and the cleanup workflow, for a launch with
 these settings. Nothing is made, except one small object in a --ledger. It checks
 the credentials that it is run with, so to check a workflow's role, run it there:
-mode: doctor. With --config and no --pool, it checks every pool, as serve would.`,
+mode: doctor. With --config and no --pool, it checks every pool, as serve would.
+
+--live goes on to spend a few cents on one real machine, and follows it from its
+launch to its end. That output has no secret and no account id in it.`,
 		Example: `  runnerctl doctor
   runnerctl doctor --region us-east-2 --instance-type g6.xlarge --market spot --count 4
+  runnerctl doctor --live
   runnerctl doctor --config .github/runnerctl.yml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if o.fromPool.name == "" && a.namesConfig(cmd.Flags()) {
+				if live {
+					return input.Mistakef("--live launches one machine: name its pool with --pool")
+				}
 				return a.doctorOfFile(cmd.Context(), &o, cmd.Flags())
 			}
 			if err := a.applyPool(cmd.Context(), &o, cmd.Flags()); err != nil {
 				return err
 			}
-			opts, _, err := a.doctorOptions(cmd.Context(), &o)
+			opts, c, err := a.doctorOptions(cmd.Context(), &o)
 			if err != nil {
 				return err
+			}
+			if live {
+				return a.doctorLive(cmd.Context(), &o, opts, c)
 			}
 			return a.finishDoctor(cmd.Context(), &o, doctor.Examine(cmd.Context(), opts))
 		},
 	}
+	cmd.Flags().SortFlags = false
+	boolean.flag(cmd.Flags(), &live, "live", "", "also launch one machine, for a few cents, and check its boot and its end")
 	o.flags(cmd.Flags())
 	return cmd
 }

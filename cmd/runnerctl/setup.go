@@ -161,7 +161,7 @@ func (a *app) setUp(ctx context.Context, o *setupOptions) error {
 
 // finish prints the end of setup or uninstall.
 func (a *app) finish(verdict string, facts, toDo []string) {
-	result := page{narrow: true}
+	var result page
 	result.prose(append(facts, verdict)...)
 	for i, line := range toDo {
 		toDo[i] = fmt.Sprintf("%d. %s", i+1, line)

@@ -26,11 +26,11 @@ func (a *app) ask(ctx context.Context, question string, secret bool) (string, er
 	if before, err := term.GetState(fd); err == nil {
 		defer term.Restore(fd, before) //nolint:errcheck // It matters only after a signal, and there is nothing more to try.
 	}
-	// On a line of its own, since the log passes on whole lines.
-	a.say("%s", question)
+	fmt.Fprint(a.stderr, question+" ")
 	answer := lo.Async2(func() (string, error) {
 		if secret {
 			line, err := term.ReadPassword(fd)
+			fmt.Fprintln(a.stderr)
 			return string(line), err
 		}
 		return bufio.NewReader(stdin).ReadString('\n')
@@ -61,16 +61,15 @@ func (c consent) check() error {
 
 // obtain shows a plan, and returns nil if it is to be carried out.
 func (c consent) obtain(ctx context.Context, a *app, plan page) error {
-	plan.narrow = true
-	fmt.Fprint(a.stdout, plan.text(a.screen))
+	fmt.Fprintln(a.stdout, plan.text(a.screen))
 	if c.dryRun {
-		a.print("\nThis was a dry run: nothing was changed.")
+		a.print("This was a dry run: nothing was changed.")
 		return exitStatus(exitDone)
 	}
 	if c.yes {
 		return nil
 	}
-	agreed, err := a.agrees(ctx, "\nGo ahead?")
+	agreed, err := a.agrees(ctx, "Go ahead?")
 	if err == nil && !agreed {
 		err = errors.New("nothing was changed")
 	}

@@ -121,7 +121,7 @@ func buttonPage(label, action string, fields url.Values) reply {
 			form += fmt.Sprintf(`<input type="hidden" name="%s" value="%s">`, html.EscapeString(name), html.EscapeString(value))
 		}
 	}
-	return webPage(http.StatusOK, label, form+fmt.Sprintf(`<button name="confirm">%s</button></form>`, label))
+	return webPage(http.StatusOK, label, form+fmt.Sprintf(`<button value="%s">%[1]s</button></form>`, label))
 }
 
 func (c *githubCall) form() url.Values {

@@ -39,7 +39,7 @@ func appPermissions(scope runner.Scope) map[string]string {
 func describePermissions(scope runner.Scope) string {
 	permissions := appPermissions(scope)
 	return strings.Join(lo.Map(slices.Sorted(maps.Keys(permissions)), func(name string, _ int) string {
-		return permissions[name] + " " + strings.ReplaceAll(name, "_", " ")
+		return strings.ReplaceAll(name, "_", " ") + " (" + permissions[name] + ")"
 	}), ", ")
 }
 

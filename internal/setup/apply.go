@@ -50,6 +50,9 @@ func (p *Plan) applyShared(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if p.record.hasLedger() && len(p.shared.Managed(bucketType)) == 0 {
+		p.Progress("  This takes over a minute, most of it while Terraform watches the ledger's expiry rule settle.")
+	}
 	if err := p.sharedStack().apply(ctx); err != nil {
 		return err
 	}

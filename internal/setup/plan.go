@@ -199,11 +199,11 @@ func (p *Plan) Summary() []string {
 	}
 	repos := someOf(lo.Map(p.repos, func(r repository, _ int) string { return r.FullName }))
 	if p.Serve == nil {
-		lines = append(lines, fmt.Sprintf("Let the workflows of %s launch and end machines, through roles and %s OIDC provider.",
-			repos, lo.Ternary(p.record.OwnsProvider, "our own", "the account's")))
+		lines = append(lines, fmt.Sprintf("Let the workflows of %s launch and end machines, through roles and %s.",
+			repos, lo.Ternary(p.record.OwnsProvider, "an OIDC provider for GitHub", "the OIDC provider that the account has")))
 	}
 	if p.makesApp() {
-		lines = append(lines, fmt.Sprintf("Make a private GitHub App for %s, which you confirm and install in a browser. It may: %s.", p.owner.Login, describePermissions(p.scope())))
+		lines = append(lines, fmt.Sprintf("Make a private GitHub App for %s, which you confirm and install in a browser. Its permissions are %s.", p.owner.Login, describePermissions(p.scope())))
 	}
 	credential := lo.Ternary(p.Auth == AsApp, "the App's key", "the token")
 	switch {

@@ -118,7 +118,7 @@ func (w workflow) localActions() (args []string) {
 	}
 	for _, step := range steps {
 		repo, ref, dir := step[1], step[2], w.host.source
-		if repo != "OWNER/runnerctl" {
+		if !strings.HasSuffix(repo, "/runnerctl") {
 			dir = testdata("actions", repo)
 		}
 		if _, err := os.Stat(dir); err != nil {

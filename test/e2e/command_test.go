@@ -39,6 +39,9 @@ func (s *scene) spawn(dir string, env []string, path string, args ...string) *co
 	defer stderr.Close()
 
 	c.cmd.Dir, c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = dir, env, stdout, stderr
+	if s.stdin != nil {
+		c.cmd.Stdin = s.stdin
+	}
 	c.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	check(s.t, c.cmd.Start())
 	go func() {

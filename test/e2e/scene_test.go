@@ -31,14 +31,18 @@ type scene struct {
 	temp   string   // RUNNER_TEMP, where Terraform works
 	keys   []string // secrets that GitHub never hears, and so has no record of
 
+	stdin *os.File // of later commands; nil for none
+
 	// breakBoot keeps the runners of later launches offline.
 	breakBoot func()
 }
 
 // newScene returns a scene in which every machine boots at once.
-func newScene(t *testing.T) *scene {
+func newScene(t *testing.T) *scene { return newSceneAt(t, "https://github.com") }
+
+func newSceneAt(t *testing.T, server string) *scene {
 	t.Helper()
-	s := &scene{t: t, aws: lab.NewAWS(t), github: sandbox.New(sandbox.Options{})}
+	s := &scene{t: t, aws: lab.NewAWS(t), github: sandbox.New(sandbox.Options{ServerURL: server})}
 	check(t, s.github.Listen())
 	t.Cleanup(s.github.Close)
 	s.env = slices.Concat(lab.Env(t), s.aws.Env(), s.github.GitHubEnv())
@@ -198,7 +202,9 @@ func (s *scene) wantNoSecret(where, text string) {
 	s.t.Helper()
 	secrets := slices.Concat(s.githubSecrets(), s.jitConfigs())
 	for _, call := range s.aws.Calls("RunInstances") {
-		secrets = append(secrets, call.Params.Get("UserData"))
+		if !call.Params.Has("DryRun") {
+			secrets = append(secrets, call.Params.Get("UserData"))
+		}
 	}
 	wantNone(s.t, where, text, secrets)
 }

@@ -33,11 +33,12 @@ func TestThroughTheAction(t *testing.T) {
 	h.execBuildsFromSourceAndIsTheStepsOwnProcess(t)
 
 	for name, test := range map[string]func(*testing.T){
-		"gpu.yml runs its job on a new machine and ends it":   h.gpuExample,
-		"cleanup.yml ends a leak and keeps a working machine": h.cleanupExample,
-		"resume.yml carries on from its checkpoint":           h.resumeExample,
-		"matrix.yml runs each cell on its own GPU type":       h.matrixExample,
-		"inputs stay text and outputs name the machines":      h.inputsAndOutputs,
+		"gpu.yml runs its job on a new machine and ends it":         h.gpuExample,
+		"setup's workflow runs a job, and uninstall leaves nothing": h.fromSetupToUninstall,
+		"cleanup.yml ends a leak and keeps a working machine":       h.cleanupExample,
+		"resume.yml carries on from its checkpoint":                 h.resumeExample,
+		"matrix.yml runs each cell on its own GPU type":             h.matrixExample,
+		"inputs stay text and outputs name the machines":            h.inputsAndOutputs,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -67,7 +67,7 @@ func startMoto(python string) (*url.URL, error) {
 		return nil, err
 	}
 	cmd := exec.Command(python, filepath.Join(Root(), "test", "lab", "serve_moto.py"), string(config))
-	cmd.Env = []string{"AWS_EC2_METADATA_DISABLED=true"}
+	cmd.Env = []string{"AWS_EC2_METADATA_DISABLED=true", "MOTO_ECS_SERVICE_RUNNING=1"}
 	cmd.Stderr = os.Stderr
 	if moto.stdin, err = cmd.StdinPipe(); err != nil {
 		return nil, err

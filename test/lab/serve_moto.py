@@ -12,6 +12,7 @@ from typing import Any
 
 from moto.ec2.models import amis
 from moto.ec2.responses.instances import InstanceResponse
+from moto.ecs.responses import EC2ContainerServiceResponse
 from moto.server import ThreadedMotoServer
 from moto.ssm.models import Parameter, SimpleSystemManagerBackend
 
@@ -75,10 +76,28 @@ def default_disk_sizes() -> None:
     InstanceResponse._validate_block_device_mapping = staticmethod(with_size)
 
 
+def finish_deployments() -> None:
+    """Answers the two calls with which the provider waits for a service. No task runs, and each deployment succeeds."""
+
+    def list_deployments(self: Any) -> str:
+        cluster, name = self._get_param("cluster"), self._get_param("service")
+        services, _ = self.ecs_backend.describe_services(cluster, [name])
+        ids = [deployment["id"] for service in services for deployment in service.deployments]
+        return json.dumps({"serviceDeployments": [{"serviceDeploymentArn": i, "targetServiceRevisionArn": i} for i in ids]})
+
+    def describe_deployments(self: Any) -> str:
+        arns = self._get_param("serviceDeploymentArns")
+        return json.dumps({"serviceDeployments": [{"serviceDeploymentArn": arn, "status": "SUCCESSFUL"} for arn in arns]})
+
+    EC2ContainerServiceResponse.list_service_deployments = list_deployments
+    EC2ContainerServiceResponse.describe_service_deployments = describe_deployments
+
+
 def main() -> None:
     use_our_images()
     publish_image_parameters()
     default_disk_sizes()
+    finish_deployments()
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)

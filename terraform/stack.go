@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -69,11 +70,14 @@ func OpenStack(ctx context.Context, o StackOptions) (*Stack, error) {
 	return s, nil
 }
 
+// engineAdvice is a launch's way round a missing Terraform, which set-up does not have.
+var engineAdvice = regexp.MustCompile(`, or use --engine ec2(, which needs none)?`)
+
 // prepare needs no "terraform init", since the modules have the provider that a launch has, and use its entry in the cache.
 func (s *Stack) prepare(ctx context.Context, o StackOptions) error {
 	binary, provider, err := newCache(s.work.path, o.Progress).programs(ctx, o.Binary)
 	if err != nil {
-		return err
+		return errors.New(engineAdvice.ReplaceAllString(err.Error(), ""))
 	}
 	installed := providerEntry(provider)
 	lock, lockErr := os.ReadFile(filepath.Join(installed, lockFile))

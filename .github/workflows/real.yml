@@ -1,9 +1,8 @@
 # Runs this commit against real AWS and GitHub, and checks what the sandbox only
-# assumes. It needs the set-up of docs/setup.md, a token that also has Actions:
-# write, and a quota of 4 vCPUs for on-demand G machines. With ledger = true in
-# terraform/setup it checks the ledger too.
+# assumes. It needs `runnerctl setup --auth token`, with a token that also has
+# Actions: write, and a quota of 4 vCPUs for on-demand G machines.
 #
-# It launches one g4dn.xlarge and five small machines, each with a deadline of at
+# It launches two g4dn.xlarge and five small machines, each with a deadline of at
 # most 50 minutes, so it costs under a dollar even if every step hangs. The jobs
 # "terminated" and "held" are meant not to succeed.
 name: Real AWS and GitHub
@@ -13,7 +12,7 @@ on:
     inputs:
       region: { type: string, default: us-east-1 }
       shell:
-        description: Try runnerctl shell. It needs shell = true in terraform/setup, and the policy runnerctl-shell on the role runnerctl.
+        description: Try runnerctl shell. It needs shell = true in setup's --var-file, and the policy runnerctl-shell on the role runnerctl.
         type: boolean
 
 permissions:
@@ -34,11 +33,9 @@ env:
 jobs:
   start:
     runs-on: ubuntu-24.04
-    timeout-minutes: 40
+    timeout-minutes: 55
     outputs:
       label: ${{ steps.gpu.outputs.label }}
-      id: ${{ steps.gpu.outputs.instance-id }}
-      deadline: ${{ steps.gpu.outputs.deadline }}
       spot-label: ${{ steps.spot.outputs.label }}
       spot-id: ${{ steps.spot.outputs.instance-id }}
       doomed-label: ${{ steps.doomed.outputs.label }}
@@ -61,7 +58,9 @@ jobs:
           aws-region: ${{ inputs.region }}
       - uses: ./
         with:
-          mode: doctor
+          mode: list
+      - name: A GPU machine boots, sees a tag, ends itself and says why
+        run: runnerctl doctor --live
       - id: spot
         name: A spot machine, through Terraform
         uses: ./
@@ -77,6 +76,7 @@ jobs:
         with:
           mode: start
           instance-type: g4dn.xlarge
+          capacity-timeout: 10m # doctor's machine counts against the quota until it has shut down
       - id: doomed
         name: A machine to terminate under its job
         uses: ./
@@ -84,10 +84,6 @@ jobs:
           mode: start
           engine: ec2
           instance-type: t3.medium
-      - name: Move the GPU machine's deadline, which its job then looks for
-        env:
-          ID: ${{ steps.gpu.outputs.instance-id }}
-        run: runnerctl extend --by 10m "$ID"
       - name: A job is not listed while it waits on its needs
         run: |
           gh api "repos/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID/jobs" >jobs.json
@@ -103,12 +99,6 @@ jobs:
       - run: nvidia-smi
       - name: Docker sees the GPU
         run: docker run --rm --gpus all ubuntu:24.04 nvidia-smi -L
-      - name: A changed tag reaches the guard
-        env:
-          LAUNCHED_WITH: ${{ needs.start.outputs.deadline }}
-        run: |
-          until [[ $(<"$RUNNERCTL_DEADLINE_FILE") > $LAUNCHED_WITH ]]; do sleep 5; done
-          echo "It took $SECONDS s more."
       - name: What the machine has for a watchdog
         continue-on-error: true
         run: grep -H . /sys/class/watchdog/*/identity /proc/sys/kernel/panic
@@ -187,21 +177,19 @@ jobs:
           engine: ec2
           instance-type: t3.medium
           idle-timeout: 30m
-      - name: A power-off has terminated the first two, spot included, and in time the console says why
+      - name: A power-off has terminated the spot machine too, and in time the console says why
         env:
-          IDS: ${{ needs.start.outputs.id }} ${{ needs.start.outputs.spot-id }}
+          ID: ${{ needs.start.outputs.spot-id }}
         run: |
-          for id in $IDS; do
-            aws ec2 wait instance-terminated --instance-ids "$id"
-            aws ec2 describe-instances --instance-ids "$id" --query 'Reservations[].Instances[].StateReason' | grep -E 'InstanceInitiatedShutdown|SpotInstanceShutdown'
-            SECONDS=0
-            until aws ec2 get-console-output --instance-id "$id" --output text | grep 'runnerctl: ended reason='; do
-              ((SECONDS < 360)) # as long as a retry waits for it
-              sleep 15
-            done
-            echo "The console stayed blank for $SECONDS s more."
-            runnerctl why "$id"
+          aws ec2 wait instance-terminated --instance-ids "$ID"
+          aws ec2 describe-instances --instance-ids "$ID" --query 'Reservations[].Instances[].StateReason' | grep -E 'InstanceInitiatedShutdown|SpotInstanceShutdown'
+          SECONDS=0
+          until aws ec2 get-console-output --instance-id "$ID" --output text | grep 'runnerctl: ended reason='; do
+            ((SECONDS < 360)) # as long as a retry waits for it
+            sleep 15
           done
+          echo "The console stayed blank for $SECONDS s more."
+          runnerctl why "$ID"
       - name: The completed hook's notice has become an annotation
         if: ${{ !cancelled() }}
         env:
@@ -379,10 +367,10 @@ jobs:
           force: true
       - name: The cleanup role is enough, and nothing is left
         run: runnerctl reconcile --fail-on-leak
-      - name: The ledger has all six machines, and the role cannot overwrite what is in it
+      - name: The ledger has all seven machines, and the role cannot overwrite what is in it
         if: ${{ !cancelled() && vars.RUNNERCTL_LEDGER != '' }}
         run: |
-          runnerctl report --since 1d --json | tee /dev/stderr | jq -e '.total.machines >= 6 and .total.cost_usd > 0'
+          runnerctl report --since 1d --json | tee /dev/stderr | jq -e '.total.machines >= 7 and .total.cost_usd > 0'
           { aws s3 cp - "$RUNNERCTL_LEDGER/probe.json" <<<'{"schema":1}' 2>&1 || true; } | grep -o AccessDenied
       - name: Cancel the jobs that would wait a day for a pool that nobody serves
         if: ${{ always() && needs.serve.result != 'success' }}

@@ -219,7 +219,7 @@ func (a *app) chooseCredential(ctx context.Context, o *setupOptions, c *connecti
 		}
 		return a.githubClient(ctx, target{appID: int(appID), appKey: func() ([]byte, error) { return secret, nil }}, c.server)
 	}
-	if hasTerminal() {
+	if hasTerminal() || o.dryRun { // which never gets as far as asking
 		o.AskSecret = func(ctx context.Context, prompt string) ([]byte, error) { return a.askCredential(ctx, prompt, o.Auth) }
 	}
 	return nil

@@ -28,7 +28,7 @@ var releaseTag = regexp.MustCompile(`^v\d+(\.\d+\.\d+(-[\w.-]+)?)?$`)
 // imageOf returns the image that was released with an action, or "" for a branch or a commit.
 func imageOf(action string) string {
 	repo, ref, _ := strings.Cut(action, "@")
-	if action == releasedAction() {
+	if action != "" && action == releasedAction() {
 		ref = version
 	}
 	return lo.Ternary(releaseTag.MatchString(ref), "ghcr.io/"+strings.ToLower(repo)+":"+ref, "")

@@ -152,7 +152,7 @@ func (a *Account) take(ctx context.Context, steps []step) error {
 	for i, s := range steps {
 		a.Progress("[%d/%d] %s", i+1, len(steps), s.name)
 		if err := s.do(ctx); err != nil {
-			done = slices.Insert(done, 0, "the record in "+a.store.address(""))
+			done = slices.Insert(done, 0, "the bucket "+a.store.name)
 			// With %v, since a mistake that is found this late has not left things as they were.
 			return fmt.Errorf("%v\nDone: %s.\nUnfinished: %s. Run the same command again to finish", err, strings.Join(done, "; "), s.name) //nolint:errorlint // see above
 		}

@@ -10,6 +10,14 @@ func (p *Plan) Apply(ctx context.Context) (toDo []string, err error) {
 	if err := p.obtainSecret(ctx); err != nil {
 		return nil, err
 	}
+	// Terraform and its provider may have to be downloaded, and that can fail.
+	tf, err := p.sharedStack().open(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := tf.Close(); err != nil {
+		return nil, err
+	}
 	if !p.store.exists {
 		p.store.aws.Region = p.record.Regions[0]
 	}
@@ -41,11 +49,11 @@ func (p *Plan) steps() []step {
 }
 
 func (p *Plan) applyShared(ctx context.Context) (err error) {
-	// The settings go first. A state without them would be applied with others.
-	if err := p.save(ctx); err != nil {
-		return err
-	}
+	// Settings are stored only once Terraform has accepted them, as it has these. They go first, or the state could be applied with others.
 	if p.imported != nil {
+		if err := p.save(ctx); err != nil {
+			return err
+		}
 		if err := p.store.put(ctx, setupStateKey, p.imported); err != nil {
 			return err
 		}

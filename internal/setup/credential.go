@@ -174,9 +174,9 @@ func (p *Plan) storeForWorkflows(ctx context.Context) error {
 		if p.app != nil {
 			wanted[appIDVariable] = strconv.FormatInt(p.app.ID, 10)
 		}
-		for _, name := range slices.Sorted(maps.Keys(wanted)) {
-			if r.variables[name] != wanted[name] {
-				if err := p.GitHub.SetVariable(ctx, r.Scope, name, wanted[name]); err != nil {
+		for _, name := range variableNames {
+			if value := wanted[name]; value != "" && value != r.variables[name] {
+				if err := p.GitHub.SetVariable(ctx, r.Scope, name, value); err != nil {
 					return err
 				}
 			}

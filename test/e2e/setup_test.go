@@ -24,6 +24,17 @@ import (
 
 const keySecret = "RUNNERCTL_APP_PRIVATE_KEY"
 
+var (
+	everyCase  = flag.Bool("every-case", false, "also run the cases of setup that take minutes")
+	handModule = flag.String("hand-module", filepath.Join(lab.Root(), "terraform", "setup"), "the module to apply by hand, such as an earlier release's")
+)
+
+func takesMinutes(t *testing.T) {
+	if !*everyCase {
+		t.Skip("it takes minutes, so it runs with -every-case, as in make guests")
+	}
+}
+
 func (h host) fromSetupToUninstall(t *testing.T) {
 	n := newNewcomer(t)
 	began := time.Now()
@@ -103,6 +114,11 @@ func TestSetupRunsServeAndGivesWorkflowsNothing(t *testing.T) {
 	n.wantKeyKeptSecret(key, setup)
 	// Without the flag, a second run must not hand out the key after all.
 	wantText(t, n.begin("setup", "--org", "acme", "--dry-run").finish(0).stdout(), "Run serve for acme")
+	if *everyCase {
+		n.setenv("RUNNERCTL_APP_PRIVATE_KEY=" + n.github.GenerateKey(n.github.Apps("acme")[0].Slug))
+		n.begin("setup", "--org", "acme", "--yes").finish(0)
+		want(t, "a new key is stored and deployed", len(n.aws.Calls("PutSecretValue")) == 2 && len(n.aws.Calls("UpdateService")) == 1, true)
+	}
 
 	uninstall := n.begin("uninstall", "--org", "acme", "--yes")
 	uninstall.until("it stops serve", func() bool { return len(n.aws.Calls("DeleteService")) > 0 })
@@ -233,6 +249,7 @@ func TestASecondRunFinishesWhatAKilledOneBegan(t *testing.T) {
 }
 
 func TestUninstallRemovesWhatAKilledSetupMade(t *testing.T) {
+	takesMinutes(t)
 	t.Parallel()
 	release := make(chan struct{})
 	n := newNewcomer(t, lab.Fault{Action: "PutRolePolicy", Hold: release}).withoutLedger()
@@ -242,13 +259,12 @@ func TestUninstallRemovesWhatAKilledSetupMade(t *testing.T) {
 	n.wantInventory()
 }
 
-var handModule = flag.String("hand-module", filepath.Join(lab.Root(), "terraform", "setup"), "the module to apply by hand, such as an earlier release's")
-
 func TestASetUpByHandIsTakenOverAndItsLedgerOutlastsUninstall(t *testing.T) {
+	takesMinutes(t)
 	t.Parallel()
 	n, dir := newNewcomer(t), t.TempDir()
 	check(t, os.CopyFS(dir, os.DirFS(*handModule)))
-	settings := fmt.Sprintf("repositories = [\"acme/ml\"]\nregions = [%q]\noidc_issuer = \"https://%s/_services/token\"\nledger = true\nshell = true\n", lab.Region, githubHost)
+	settings := fmt.Sprintf("repositories = [\"acme/ml\"]\nregions = [%q]\noidc_issuer = \"https://%s/_services/token\"\nledger = true\nadopt = [\"cml\"]\n", lab.Region, githubHost)
 	check(t, os.WriteFile(filepath.Join(dir, "terraform.tfvars"), []byte(settings), 0o600))
 	terraform := lab.Tool(t, "terraform")
 	n.spawn(dir, n.env, terraform, "init").finish(0)
@@ -259,7 +275,7 @@ func TestASetUpByHandIsTakenOverAndItsLedgerOutlastsUninstall(t *testing.T) {
 	check(t, err)
 
 	state, fewer := filepath.Join(dir, "terraform.tfstate"), filepath.Join(t.TempDir(), "fewer.tfvars")
-	check(t, os.WriteFile(fewer, []byte("shell = false"), 0o600))
+	check(t, os.WriteFile(fewer, []byte("adopt = []"), 0o600))
 	wantText(t, n.begin("setup", "--yes", "--import-state", state, "--var-file", fewer).finish(2).stderr(), "would destroy")
 	made := len(n.aws.Calls("CreateRole", "CreateSecurityGroup"))
 	n.begin("setup", "--yes", "--import-state", state).finish(0)

@@ -53,6 +53,7 @@ var otherScenarios = []scenario{
 	{"the real runner reports a full disk", fullDiskOnTheRealRunner},
 	{"the real runner takes a job on a machine that serve launched through Terraform", jobOfAPool("terraform")},
 	{"the real runner takes a job on a machine that serve launched through EC2", jobOfAPool("ec2")},
+	{"doctor --live follows a machine from its boot to its end", liveDoctor},
 	{"a long or heavy job is kept and a stalled one is ended", longHeavyThenStalled},
 	{"a bad GPU never takes a job", badGPU},
 	{"GPUs without their Fabric Manager never take a job", brokenFabricManager},

@@ -4,6 +4,8 @@ package install
 
 import (
 	"debug/elf"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,8 +20,11 @@ import (
 
 func TestABinaryFromAReleaseArchiveWorksOutsideTheCheckout(t *testing.T) {
 	dist := t.TempDir()
-	run(t, t.TempDir(), append(os.Environ(), "DIST="+dist, "COMMIT="+newCommit), filepath.Join(lab.Root(), "scripts", "release.sh"), "v1.3.0", "linux/"+runtime.GOARCH)
-	if files := run(t, dist, nil, "ls"); files != "checksums.txt\n"+archive {
+	server := httptest.NewServer(http.StripPrefix("/tools/runnerctl/releases/download/v1.3.0", http.FileServer(http.Dir(dist))))
+	defer server.Close()
+	run(t, t.TempDir(), append(os.Environ(), "DIST="+dist, "COMMIT="+newCommit, "GITHUB_SERVER_URL="+server.URL, "GITHUB_REPOSITORY=tools/runnerctl"),
+		filepath.Join(lab.Root(), "scripts", "release.sh"), "v1.3.0", "linux/"+runtime.GOARCH)
+	if files := run(t, dist, nil, "ls"); files != "checksums.txt\nget.sh\n"+archive {
 		t.Errorf("the release has:\n%s", files)
 	}
 
@@ -43,6 +48,26 @@ func TestABinaryFromAReleaseArchiveWorksOutsideTheCheckout(t *testing.T) {
 		t.Error("the binary is not static")
 	}
 	worksOutsideTheCheckout(t, path)
+	aPersonInstallsItAndTypesNoOwner(t, dist)
+}
+
+func aPersonInstallsItAndTypesNoOwner(t *testing.T, dist string) {
+	home := t.TempDir()
+	env, binary := []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "AWS_EC2_METADATA_DISABLED=true"}, home+"/.local/bin/runnerctl"
+	wantText(t, run(t, home, env, "sh", dist+"/get.sh"), "Installed runnerctl v1.3.0")
+	run(t, home, env, "git", "init")
+	run(t, home, env, binary, "init", "--region", "us-east-2")
+	wantText(t, read(t, home+"/.github/workflows/gpu.yml"), "uses: tools/runnerctl@v1\n")
+
+	check(t, os.Remove(binary))
+	write(t, filepath.Join(dist, archive), "damaged")
+	cmd := exec.Command("sh", dist+"/get.sh")
+	cmd.Env = env
+	out, _ := cmd.CombinedOutput()
+	wantText(t, string(out), "does not match its checksum")
+	if _, err := os.Stat(binary); err == nil {
+		t.Error("a damaged archive was installed")
+	}
 }
 
 func TestTheReleaseScriptRefusesBadInputBeforeMakingAnything(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package s3 simulates one S3 bucket, as far as the ledger uses it: PutObject, GetObject and ListObjectsV2,
+// Package s3 simulates one S3 bucket, as far as the ledger and setup's lock use it: PutObject, GetObject and ListObjectsV2,
 // in S3's wire format. It follows S3's documentation, and shares no code with what it checks.
 //
 //	b := s3.New(s3.Options{})                     // the bucket "acme-ledger" in us-east-1

@@ -19,12 +19,14 @@ type call struct {
 	region, bucket, key string
 	query               url.Values
 	createOnly          bool
+	ifMatch, owner      string
 	expired             bool // it is presigned, and its time is over
 	body                []byte
 }
 
 func parse(r *http.Request, body []byte) call {
 	c := call{op: Op(r.Method), query: r.URL.Query(), createOnly: r.Header.Get("If-None-Match") == "*", body: body}
+	c.ifMatch, c.owner = r.Header.Get("If-Match"), r.Header.Get("X-Amz-Expected-Bucket-Owner")
 	c.bucket, c.key, _ = strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	_, credential, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
 	if c.query.Has("X-Amz-Signature") {
@@ -47,14 +49,17 @@ func parse(r *http.Request, body []byte) call {
 }
 
 type reply struct {
-	status int
-	body   []byte
-	region string
+	status       int
+	body         []byte
+	region, etag string
 }
 
 func (r reply) write(w http.ResponseWriter) {
 	if r.region != "" {
 		w.Header().Set("X-Amz-Bucket-Region", r.region)
+	}
+	if r.etag != "" {
+		w.Header().Set("ETag", r.etag)
 	}
 	w.Header().Set("Content-Length", strconv.Itoa(len(r.body)))
 	w.WriteHeader(r.status)
@@ -91,16 +96,16 @@ func (b *Bucket) answer(c call, faultStatus int) reply {
 		return b.list(c.query)
 	}
 	data, exists := b.objects[c.key]
-	switch {
+	switch refusal := c.unmet(data, exists); {
+	case refusal.status != 0:
+		return refusal
 	case c.op == Get && !exists:
 		return failure(http.StatusNotFound, "NoSuchKey", "The specified key does not exist.")
 	case c.op == Get:
-		return reply{status: http.StatusOK, body: data}
-	case exists && c.createOnly:
-		return failure(http.StatusPreconditionFailed, "PreconditionFailed", "At least one of the pre-conditions you specified did not hold")
+		return reply{status: http.StatusOK, body: data, etag: etagOf(data)}
 	}
 	b.objects[c.key], b.sorted = c.body, nil
-	return reply{status: http.StatusOK}
+	return reply{status: http.StatusOK, etag: etagOf(c.body)}
 }
 
 type listing struct {

@@ -169,7 +169,7 @@ func (a *app) finish(verdict string, facts, toDo []string) {
 	if len(toDo) > 0 {
 		result.prose(append([]string{"Left for you:"}, toDo...)...)
 	}
-	fmt.Fprint(a.stdout, "\n"+result.text(a.screen))
+	fmt.Fprint(a.stdout, result.text(a.screen))
 }
 
 func (o *setupOptions) chooseScopes(ctx context.Context, c *connection) error {

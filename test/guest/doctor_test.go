@@ -37,6 +37,7 @@ func liveDoctor(m *machine) {
 	case err := <-exited:
 		m.Fatalf("doctor launched nothing: %v\n%s", err, &result)
 	}
+	m.tag("deadline", time.Hour) // without which the guard takes tags to be off
 	m.startWith(w.instance.Launch().UserData)
 	m.waitFor("the drain", func() bool { return len(drained) > 0 })
 	// The guard gives a runner that has just come online ten seconds to take a job.

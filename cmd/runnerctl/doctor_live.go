@@ -17,7 +17,7 @@ import (
 func (a *app) doctorLive(ctx context.Context, o *launchOptions, opts doctor.Options, c *connection) error {
 	opts.Secret = a.step.Mask
 	opts.Progress = func(e progress.Event) { a.showEvent(progress.Event{Level: e.Level, Text: report.Masked(e.Text)}) }
-	checks := slices.Concat(doctor.Examine(ctx, opts), o.ledger.ledgerChecks(ctx))
+	checks := slices.Concat(doctor.Examine(ctx, opts), o.ledger.ledgerChecks(ctx, opts.Allowance))
 	checks = append(checks, doctor.Live(ctx, opts, liveAccounts{a, &o.ledger, c})...)
 	for i := range checks {
 		checks[i].Detail = report.Masked(checks[i].Detail)
@@ -29,7 +29,7 @@ func (a *app) doctorLive(ctx context.Context, o *launchOptions, opts doctor.Opti
 	return fmt.Errorf("interrupted before all was checked: %w", ctx.Err())
 }
 
-// liveAccounts holds doctor's machine to the budget, and keeps it in the ledger, like any other.
+// liveAccounts keeps doctor's machine in the ledger, like any other.
 type liveAccounts struct {
 	*app
 	settings *ledgerSettings
@@ -38,9 +38,6 @@ type liveAccounts struct {
 
 func (l liveAccounts) Start(ctx context.Context, opts provision.StartOptions) (launch.Result, error) {
 	b, err := l.openLedgerServices(ctx, l.settings, l.connection, l.warn)
-	if err == nil && b.budget != nil {
-		_, err = b.budget.Check(ctx)
-	}
 	if err != nil {
 		return launch.Result{}, err
 	}

@@ -76,7 +76,7 @@ func (files *setupFiles) sort(wanted []newFile) error {
 func (o *setupOptions) planServe(ctx context.Context, c *connection, file newFile, image string) error {
 	pools, err := poolsFile{text: file.text}.load(nil)
 	if err == nil {
-		_, err = resolvePools(ctx, c, pools, "")
+		_, err = resolvePools(ctx, c, pools, "", true)
 	}
 	if err != nil {
 		return errors.New(strings.ReplaceAll(err.Error(), "--config", defaultPoolsFile))

@@ -18,11 +18,12 @@ import (
 
 // launchOptions are the flags of start, and of doctor, which checks the same launch.
 type launchOptions struct {
-	where    target
-	settings startSettings
-	fromPool poolChoice
-	ledger   ledgerSettings
-	asJSON   bool
+	where         target
+	settings      startSettings
+	fromPool      poolChoice
+	poolBudgetUSD *float64
+	ledger        ledgerSettings
+	asJSON        bool
 }
 
 func (o *launchOptions) flags(flags *pflag.FlagSet) {
@@ -31,6 +32,7 @@ func (o *launchOptions) flags(flags *pflag.FlagSet) {
 	o.settings.flags(flags)
 	o.ledger.ledgerFlag(flags)
 	o.ledger.budgetFlag(flags)
+	o.ledger.launches = true
 	jsonFlag(flags, &o.asJSON)
 	o.where.flags(flags)
 }
@@ -41,9 +43,10 @@ func (a *app) startCommand() *cobra.Command {
 		Use:   "start",
 		Short: "Launch machines, and wait until their runners are online",
 		Long: `Check the settings, register runners, launch machines and wait until they are
-online. Placements are tried by region, market, type and zone, each in the order
-given. If any machine fails, or start is interrupted, all of them are taken away.`,
-		Example: `  runnerctl start --repo acme/ml --region us-east-2
+online. Ask for a GPU, and placements are tried cheapest first. Name types, and
+they are tried by region, market, type and zone, each in the order given. If any
+machine fails, or start is interrupted, all of them are taken away.`,
+		Example: `  runnerctl start --repo acme/ml --region us-east-2,us-west-2 --gpu-memory 24
   runnerctl start --instance-type g6.xlarge,g5.xlarge --market spot-first --capacity-timeout 15m
   runnerctl start --count 4 --max-price 1.50 --max-lifetime 2h --json`,
 		Args: cobra.NoArgs,
@@ -63,8 +66,8 @@ given. If any machine fails, or start is interrupted, all of them are taken away
 			if err != nil {
 				return err
 			}
-			opts.Bucket = b.bucket()
-			return a.launchOnBudget(cmd.Context(), b, opts, o.asJSON)
+			opts.Bucket, opts.Allowance = b.bucket(), o.withPoolBudget(b.allowance, opts.Scope)
+			return a.launchAndRecord(cmd.Context(), b, opts, o.asJSON)
 		},
 	}
 	o.flags(cmd.Flags())
@@ -94,19 +97,17 @@ func (s *startSettings) options(c *connection) (opts provision.StartOptions, err
 	return opts, err
 }
 
-// launchOnBudget is launch, between a look at the budget and a record in the ledger.
-func (a *app) launchOnBudget(ctx context.Context, b ledgerServices, opts provision.StartOptions, asJSON bool) error {
+// launchAndRecord is launch, with a warning of a budget that runs low, and a record in the ledger.
+func (a *app) launchAndRecord(ctx context.Context, b ledgerServices, opts provision.StartOptions, asJSON bool) error {
 	began := time.Now()
-	if b.budget != nil {
-		spent, err := b.budget.Check(ctx)
-		if err != nil {
-			return a.showStart(launch.Result{}, err, nil, asJSON)
-		}
-		for _, warning := range budgetWarnings(spent) {
+	go opts.Allowance.Read(ctx, 0) //nolint:errcheck // it reads while the launch is planned, and the launch gets its error
+	result, status := a.launch(ctx, opts, asJSON)
+	if status == nil {
+		months, _ := opts.Allowance.Last()
+		for _, warning := range budgetWarnings(months) {
 			a.warn(warning)
 		}
 	}
-	result, status := a.launch(ctx, opts, asJSON)
 	order := launchOrder{at: opts.Cloud.Now().Add(-time.Since(began))}
 	if opts.Workflow.Run.ID != 0 {
 		order.workflow, order.actor = os.Getenv("GITHUB_WORKFLOW"), os.Getenv("GITHUB_ACTOR")

@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,10 +14,10 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/runnerctl/runnerctl/internal/cli/render"
-	"github.com/runnerctl/runnerctl/internal/ledger"
 	"github.com/runnerctl/runnerctl/internal/pace"
 	"github.com/runnerctl/runnerctl/internal/report"
 	"github.com/runnerctl/runnerctl/internal/status"
+	"github.com/runnerctl/runnerctl/runner"
 )
 
 // jobsShown is how many waiting jobs the text lists for each pool and reason. The JSON has them all.
@@ -68,12 +68,9 @@ func (a *app) status(ctx context.Context, o *statusOptions) error {
 	}
 	for {
 		r := status.Read(ctx, question)
-		if services.budget != nil {
-			if _, err := services.budget.Check(ctx); !errors.Is(err, ledger.ErrBudgetReached) {
-				r.Problem(err)
-			}
-			r.BudgetLeft = services.budget.Left()
-		}
+		months, err := services.allowance.Read(ctx, 0)
+		r.Problem(err)
+		r.BudgetLeft = cmp.Or(lo.FirstOrEmpty(months).Left(), r.BudgetLeft)
 		if o.watch > 0 && ctx.Err() != nil {
 			return nil
 		}
@@ -93,8 +90,12 @@ func statusPage(r status.Report, q status.Question) page {
 	p.table(poolTable(r.Pools))
 	p.table(waitingTable(r))
 	lines := []string{fmt.Sprintf("%s waiting, and %s running at %s an hour.", report.Count(len(r.Waiting), "job"), report.Count(r.Machines, "machine"), atLeast(r.Hourly))}
+	if others := r.ForNoPool; len(others) > 0 && len(r.Pools) > 0 {
+		labels := lo.Uniq(lo.Map(others, func(job runner.Job, _ int) string { return "[" + strings.Join(job.Labels, ", ") + "]" }))
+		lines = append(lines, fmt.Sprintf("%s queued for labels of no pool here: %s.", report.Count(len(others), "other job"), strings.Join(lo.Take(labels, jobsShown), ", ")))
+	}
 	if r.BudgetLeft != nil {
-		lines = append(lines, report.Dollars(r.BudgetLeft)+" of this month's budget is left.")
+		lines = append(lines, report.Dollars(r.BudgetLeft)+" of this month's budget is left for more machines.")
 	}
 	if r.ServedAt.IsZero() {
 		lines = append(lines, fmt.Sprintf("No serve has been heard from for %s in %s.", q.Scope.Name(), strings.Join(q.Regions, " or ")))
@@ -117,8 +118,12 @@ func poolTable(pools []status.PoolReport) render.Table {
 		if !p.StalledSince.IsZero() {
 			state = "stalled since " + report.Time(p.StalledSince) + "; " + state
 		}
+		machines := fmt.Sprint(p.Machines)
+		if p.MaxMachines > 0 || !p.ServedAt.IsZero() { // otherwise its limit is unknown
+			machines += fmt.Sprint(" of ", p.MaxMachines)
+		}
 		t.Rows = append(t.Rows, render.Row{Tone: tone, Cells: []string{
-			p.Name, fmt.Sprintf("%d of %d", p.Machines, p.MaxMachines), fmt.Sprint(p.Waiting), report.Dollars(p.Hourly.Whole()), state,
+			p.Name, machines, fmt.Sprint(p.Waiting), report.Dollars(p.Hourly.Whole()), state,
 		}})
 	}
 	return t

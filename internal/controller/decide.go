@@ -38,6 +38,7 @@ type facts struct {
 	launching  int        // launches that have no live machine
 	unaccepted int        // launches that have had none yet
 	backOffs   backOffs
+	budgetRoom *int // how many more machines the budget allows; nil for any
 }
 
 // decision is what to do now.
@@ -70,7 +71,7 @@ func decide(l Limits, f facts) decision {
 	waiting := max(f.assigned-working, f.justAnnounced, 0)
 	announced, warm := min(f.announced, waiting), 0
 	if l.WarmHours.Include(f.now) {
-		warm = l.Warm
+		warm = min(l.Warm, l.MaxMachines)
 	}
 
 	d := decision{capacity: l.MaxMachines - count(Held), unexplained: waiting - announced}
@@ -94,7 +95,8 @@ func decide(l Limits, f facts) decision {
 	}
 	// A job that the set was never told of goes to the next runner that registers, so one machine goes looking for it.
 	probes := f.unheard && waiting == 0 && count(Starting)+f.launching == 0
-	if probes && !f.now.Before(f.nextProbe) {
+	probeIsDue := probes && !f.now.Before(f.nextProbe)
+	if probeIsDue {
 		d.launch = max(d.launch, 1)
 	}
 	limitTo(l.MaxMachines-occupied, status.MaxMachines)
@@ -120,6 +122,9 @@ func decide(l Limits, f facts) decision {
 		// An assigned job is withdrawn after five minutes without a runner, where a queued one waits for a day.
 		d.capacity = min(d.capacity, working+ready+1)
 	}
+	if f.budgetRoom != nil { // one job beyond it gets the refusal, and so its reason
+		d.capacity = min(d.capacity, working+count(Starting)+count(Idle)+max(*f.budgetRoom, 1))
+	}
 	d.capacity = max(d.capacity, 1) // a job that is queued while the capacity is 0 may never be assigned
 	d.booting = count(Starting) + f.launching + d.launch
 	switch {
@@ -134,6 +139,9 @@ func decide(l Limits, f facts) decision {
 
 	if f.current {
 		leased := f.toLease(warm)
+		if probeIsDue && d.limit == status.MaxMachines && d.launch == 0 && len(leased) > 0 { // a warm machine idles out, and so makes room for it
+			leased = leased[:len(leased)-1]
+		}
 		d.renew = slices.DeleteFunc(slices.Clone(leased), func(m *machine) bool {
 			return !m.mayAct(f.now) || f.now.Sub(m.Claimed) < min(m.IdleTimeout/3, longestRenewalGap)
 		})

@@ -51,10 +51,11 @@ type machine struct {
 	// outdated is set on a machine with no job that no longer fits its pool.
 	outdated bool
 
-	acting   bool // a renewal or a retirement is under way
-	retiring bool // and it is a retirement
-	tries    int
-	nextTry  time.Time
+	acting        bool // a renewal or a retirement is under way
+	retiring      bool // and it is a retirement
+	tries         int
+	nextTry       time.Time
+	renewalFailed bool // and that has been logged
 }
 
 func (m *machine) mayAct(now time.Time) bool { return !m.acting && !now.Before(m.nextTry) }
@@ -166,7 +167,7 @@ func (s *state) setState(m *machine, next State) {
 
 // isWasted is false where a machine without a job went for a reason that says nothing about the next one.
 func (s *state) isWasted(m *machine) bool {
-	onPurpose := m.Ended == ending.Stop || ending.ByHand(&m.Machine) || !m.Drain.IsZero() || m.retiring && (m.state == Starting || m.outdated)
+	onPurpose := m.Ended == ending.Stop || ending.ByHand(&m.Machine) || !m.Drain.IsZero() || m.retiring && m.state == Starting || m.outdated
 	cutOff := m.Ended == ending.Rollback && !m.Halted.IsZero() && m.Halted.Sub(m.Launched) < quickestFailedBoot
 	return !onPurpose && !cutOff && !ending.ByEC2(&m.Machine) && m.Run.ID == 0 && s.started[m.Runner] == nil
 }

@@ -89,7 +89,11 @@ func (p *Plan) chooseOrgSecret(ctx context.Context) (err error) {
 
 // noteStrayToken looks for the token that a set-up by hand gave to the workflows of a scope that only uses serve.
 func (p *Plan) noteStrayToken(ctx context.Context) error {
-	if p.Serve == nil || len(p.recorded().Workflows) > 0 {
+	if p.Serve == nil {
+		return nil
+	}
+	if len(p.recorded().Workflows) > 0 {
+		p.note("the workflows of %s keep the role and the secret that they were given for the action. To take those away, uninstall first", someOf(lo.Keys(p.recorded().Workflows)))
 		return nil
 	}
 	name := secretNames[WithToken]

@@ -92,7 +92,7 @@ func (r *Removal) choose() error {
 			if scope.Repo != "*" {
 				r.scopes = lo.Union(r.scopes, []runner.Scope{scope})
 			}
-		case isMeant(repo) && len(r.scopes) == 0:
+		case slices.Contains(r.Scopes, repo):
 			return input.Mistakef("%s uses the runners of its organization: uninstall them all with --org %s", repo.Name(), scope.Name())
 		case !isHeld:
 			r.others = lo.Union(r.others, []string{repo.Name()})

@@ -22,13 +22,16 @@ import (
 // The largest types take a quarter of an hour to shut down.
 const shutdownPatience, shutdownPoll = 30 * time.Minute, 5 * time.Second
 
-// fleet is the machines that are not yet terminated.
+// fleet is what EC2 lists. A terminated machine may still have a schedule and a registration.
 type fleet struct {
 	ours   map[runner.Scope][]cloud.Machine
 	others []string // the scopes of the rest
 }
 
-func (f fleet) count() int { return len(lo.Flatten(lo.Values(f.ours))) }
+// count is of our machines that are not yet terminated.
+func (f fleet) count() int {
+	return lo.CountBy(lo.Flatten(lo.Values(f.ours)), func(m cloud.Machine) bool { return m.State != cloud.Terminated })
+}
 
 // list passes over the regions that the account has closed.
 func (r *Removal) list(ctx context.Context) (fleet, error) {
@@ -42,7 +45,6 @@ func (r *Removal) list(ctx context.Context) (fleet, error) {
 	f := fleet{ours: map[runner.Scope][]cloud.Machine{}}
 	for _, m := range listed.Machines {
 		switch scope, _ := runner.ParseScope(m.Scope); {
-		case m.State == cloud.Terminated:
 		case m.Managed() && slices.Contains(r.scopes, scope):
 			f.ours[scope] = append(f.ours[scope], m)
 		case !m.Gone():
@@ -100,18 +102,21 @@ func (r *Removal) checkIdle(ctx context.Context, f fleet) error {
 func (r *Removal) endMachines(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, shutdownPatience)
 	defer cancel()
-	for told := 0; ; {
+	for told, first := 0, true; ; first = false {
 		f, err := r.list(ctx)
-		if err != nil || f.count() == 0 {
+		if err != nil {
 			return err
 		}
 		if err := r.checkIdle(ctx, f); err != nil {
 			return err
 		}
 		for scope, machines := range f.ours {
-			if err := r.stop(ctx, scope, cloud.Listing{Machines: machines}.Live()); err != nil {
+			if err := r.stop(ctx, scope, lo.Filter(machines, func(m cloud.Machine, _ int) bool { return first || !m.Gone() })); err != nil {
 				return err
 			}
+		}
+		if f.count() == 0 {
+			return nil
 		}
 		if told != f.count() {
 			told = f.count()

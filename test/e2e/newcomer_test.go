@@ -25,8 +25,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
+	"github.com/creack/pty"
 	"github.com/samber/lo"
 
+	"github.com/runnerctl/runnerctl/internal/sandbox"
+	"github.com/runnerctl/runnerctl/internal/sandbox/sandboxtest"
 	"github.com/runnerctl/runnerctl/test/lab"
 )
 
@@ -47,6 +50,7 @@ func newNewcomer(t *testing.T, faults ...lab.Fault) newcomer {
 	check(t, os.WriteFile(n.opened+".sh", []byte(`echo "$1" >"${0%.sh}"`), 0o600))
 	// For a bucket's tags the provider puts the account before the endpoint's host. Through a proxy, that name needs no look-up.
 	n.setenv("BROWSER=sh "+n.opened+".sh", "HTTP_PROXY="+n.aws.URL, "RUNNERCTL_ACTION=tools/runnerctl@v1.2.3")
+	n.setenv("AWS_ENDPOINT_URL_PRICING=" + sandboxtest.Listen(t, sandbox.Options{}).AWSURL()) // the files that setup writes ask for any GPU
 	for _, fault := range append(faults,
 		lab.Fault{Action: "SimulatePrincipalPolicy", Answer: simulation("iam:CreateRole", "allowed")},
 		lab.Fault{Action: "GetServiceQuota", Answer: `{"Quota": {"Value": 64}}`},
@@ -64,6 +68,15 @@ func (n newcomer) withoutLedger() newcomer {
 	check(n.t, os.WriteFile(path, []byte("ledger = false"), 0o600))
 	n.setenv("RUNNERCTL_VAR_FILE=" + path)
 	return n
+}
+
+// atATerminal gives later commands a terminal, and returns its keyboard.
+func (n newcomer) atATerminal() *os.File {
+	keyboard, terminal, err := pty.Open()
+	check(n.t, err)
+	n.t.Cleanup(func() { keyboard.Close(); terminal.Close() })
+	n.stdin = terminal
+	return keyboard
 }
 
 func simulation(action, decision string) string {

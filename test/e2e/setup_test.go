@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/creack/pty"
 
 	"github.com/runnerctl/runnerctl/internal/sandbox"
 	"github.com/runnerctl/runnerctl/test/lab"
@@ -100,12 +99,13 @@ func TestSetupRunsServeAndGivesWorkflowsNothing(t *testing.T) {
 	want(t, "the image", task.Image, "ghcr.io/tools/runnerctl:v1.2.3")
 	key := bodyOf[struct{ SecretString string }](t, only(t, n.aws.Calls("PutSecretValue"))).SecretString
 	cmd := exec.CommandContext(t.Context(), lab.Binary(t), "serve")
-	cmd.Env = append(n.aws.Env(), "GITHUB_API_URL="+n.github.GitHubURL(), only(t, task.Secrets).Name+"="+key)
+	cmd.Env = append(n.aws.Env(), "GITHUB_API_URL="+n.github.GitHubURL(), "AWS_ENDPOINT_URL_PRICING="+n.getenv("AWS_ENDPOINT_URL_PRICING"), only(t, task.Secrets).Name+"="+key)
 	for _, v := range task.Environment {
 		cmd.Env = append(cmd.Env, v.Name+"="+v.Value)
 	}
 	want(t, "setup waits until serve listens", setup.running(), true)
 	serve := lab.Serve(t, cmd)
+	serve.WaitFor("setup to end", func() bool { return !setup.running() })
 	wantText(t, strings.Join(strings.Fields(setup.finish(0).stdout()), " "), "gh secret delete RUNNERCTL_GITHUB_TOKEN --org acme")
 
 	want(t, "the pool has a scale set", n.github.ScaleSet("gpu") != nil, true)
@@ -138,11 +138,7 @@ func TestThirtyRepositoriesTakeOneQuestionAndOutlastEachOther(t *testing.T) {
 		repos = append(repos, fmt.Sprintf("acme/Model-training-%02d", i))
 		n.github.AddScope(repos[i+1])
 	}
-	keyboard, terminal, err := pty.Open()
-	check(t, err)
-	defer keyboard.Close()
-	defer terminal.Close()
-	n.stdin = terminal
+	keyboard := n.atATerminal()
 	setup := n.begin("setup", "--repo", "acme/*")
 	setup.until("it asks", func() bool { return strings.Contains(setup.stderr(), "[y/N]") })
 	n.wantInventory()
@@ -238,11 +234,19 @@ func (n newcomer) killSetupAtItsRoles(release chan struct{}) {
 func TestASecondRunFinishesWhatAKilledOneBegan(t *testing.T) {
 	t.Parallel()
 	release := make(chan struct{})
-	n := newNewcomer(t, lab.Fault{Action: "PutRolePolicy", Hold: release}).withoutLedger()
+	n := newNewcomer(t, lab.Fault{Action: "PutRolePolicy", Hold: release},
+		lab.Fault{Action: "GetServiceQuota", Answer: `{"Quota": {"Value": 0}}`}, lab.Fault{Action: "RequestServiceQuotaIncrease", Answer: "{}"}).withoutLedger()
 	n.withToken()
 	n.killSetupAtItsRoles(release)
 
-	n.begin("setup", "--yes").finish(0)
+	n.unsetenv("RUNNERCTL_GITHUB_TOKEN")
+	keyboard, setup := n.atATerminal(), n.begin("setup")
+	for _, turn := range [][2]string{{"Go ahead?", "Yes"}, {"The token:", " github_pat_narrow"}, {"Ask AWS for 8?", "y"}} {
+		setup.until("it asks "+turn[0], func() bool { return strings.Contains(setup.stderr(), turn[0]) })
+		fmt.Fprintln(keyboard, turn[1])
+	}
+	wantText(t, setup.finish(0).stdout(), "Wait for AWS to raise the GPU quota")
+	wantText(t, string(only(t, n.aws.Calls("RequestServiceQuotaIncrease")).Body), `"DesiredValue":8`, "L-DB2E81BA")
 	want(t, "the roles that were made", len(n.aws.Calls("CreateRole")), 3)
 	want(t, "the secrets", fmt.Sprint(n.github.Secrets("acme/ml")), "map[RUNNERCTL_GITHUB_TOKEN:github_pat_narrow]")
 	n.wantInventory("bucket runnerctl-setup", "group runnerctl", "provider", "role runnerctl", "role runnerctl-cleanup", "role runnerctl-scheduler")

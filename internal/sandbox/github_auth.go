@@ -105,11 +105,12 @@ func (w *World) checkJWT(token string) (problem string) {
 	var err error
 	parser := jwt.NewParser(jwt.WithValidMethods([]string{"RS256"}), jwt.WithoutClaimsValidation())
 	app := w.appOf(token)
-	if app != nil {
+	switch {
+	case app != nil:
 		_, err = parser.ParseWithClaims(token, &claims, func(*jwt.Token) (any, error) { return app.keyThatSigned(token), nil })
-	} else if w.opts.AppKey == nil {
+	case w.opts.AppKey == nil:
 		_, _, err = parser.ParseUnverified(token, &claims)
-	} else {
+	default:
 		_, err = parser.ParseWithClaims(token, &claims, func(*jwt.Token) (any, error) { return w.opts.AppKey, nil })
 	}
 	switch {

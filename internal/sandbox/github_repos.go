@@ -107,8 +107,8 @@ func (c *githubCall) getWorkflow() reply {
 func (w *World) AddFile(path, content string) {
 	defer w.lock()()
 	repo := w.scope("")
-	others := slices.DeleteFunc(slices.Clone(repo.files), func(f *workflow) bool { return f.Path == path })
-	repo.files = append(others, &workflow{Workflow: Workflow{Path: path, Content: content}})
+	repo.files = slices.DeleteFunc(slices.Clone(repo.files), func(f *workflow) bool { return f.Path == path })
+	repo.files = append(repo.files, &workflow{Workflow: Workflow{Path: path, Content: content}})
 	repo.commits = append(repo.commits, repo.files)
 }
 

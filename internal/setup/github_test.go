@@ -98,7 +98,7 @@ func clickThrough(address string) {
 		for _, field := range formField.FindAllStringSubmatch(string(text), -1) {
 			fields.Add(html.UnescapeString(field[1]), html.UnescapeString(field[2]))
 		}
-		page, err = http.PostForm(lo.Must(page.Request.URL.Parse(html.UnescapeString(string(action[1])))).String(), fields) //nolint:bodyclose // The loop does.
+		page, err = http.PostForm(lo.Must(page.Request.URL.Parse(html.UnescapeString(string(action[1])))).String(), fields)
 	}
 }
 

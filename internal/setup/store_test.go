@@ -84,3 +84,13 @@ func TestAWriteNeedsTheObjectAsItWasSeenAndTheRightOwner(t *testing.T) {
 		}
 	})
 }
+
+func TestTheBucketIsFoundInAnyRegion(t *testing.T) {
+	b := s3.New(s3.Options{Region: "eu-west-1"})
+	b.Set(recordKey, []byte("a colleague's"))
+	found, absent := newStore(&bucket{name: s3.Name, owner: s3.Owner, aws: *b.Config()}), &bucket{name: "absent", owner: s3.Owner, aws: *b.Config()}
+	check(t, errors.Join(found.find(t.Context()), absent.find(t.Context())))
+	if data, err := found.get(t.Context(), recordKey); string(data) != "a colleague's" || absent.exists {
+		t.Errorf("got %q and %v; the absent bucket exists: %t", data, err, absent.exists)
+	}
+}

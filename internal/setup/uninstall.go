@@ -184,6 +184,9 @@ func (r *Removal) Apply(ctx context.Context) (toDo []string, err error) {
 	if slices.ContainsFunc(r.scopes, func(scope runner.Scope) bool { return r.recordOf(scope).Auth == WithToken }) {
 		toDo = append(toDo, "Revoke the token, unless something else uses it.")
 	}
+	if name := r.record.text("ledger_bucket"); name != "" && len(r.others) == 0 && !r.DeleteLedger {
+		toDo = append(toDo, fmt.Sprintf("For a later setup to take the ledger up again, give it ledger_bucket = %q in a --var-file.", name))
+	}
 	steps := []step{
 		{"stopping serve", r.forEachServe(func(ctx context.Context, _ runner.Scope, s *serveRecord) error {
 			return r.serveStack(s).remove(ctx, serviceAddress)

@@ -138,6 +138,7 @@ func TestThirtyRepositoriesTakeOneQuestionAndOutlastEachOther(t *testing.T) {
 		repos = append(repos, fmt.Sprintf("acme/Model-training-%02d", i))
 		n.github.AddScope(repos[i+1])
 	}
+	n.setenv("RUNNERCTL_TERRAFORM=tofu")
 	keyboard := n.atATerminal()
 	setup := n.begin("setup", "--repo", "acme/*")
 	setup.until("it asks", func() bool { return strings.Contains(setup.stderr(), "[y/N]") })
@@ -215,10 +216,10 @@ func (n newcomer) withToken() {
 	n.setenv("RUNNERCTL_AUTH=token", "RUNNERCTL_GITHUB_TOKEN=github_pat_narrow")
 }
 
-// killSetupAtItsRoles leaves roles that no state knows of. Before the kill, a second run has to stand back.
-func (n newcomer) killSetupAtItsRoles(release chan struct{}) {
+// killSetupAt leaves resources that no state knows of. Before the kill, a second run has to stand back.
+func (n newcomer) killSetupAt(heldCall string, release chan struct{}) {
 	killed := n.begin("setup", "--yes")
-	n.aws.Await("PutRolePolicy", 1)
+	n.aws.Await(heldCall, 1)
 	wantText(n.t, n.begin("setup", "--yes").finish(1).stderr(), "is running setup or uninstall")
 	check(n.t, killed.cmd.Process.Signal(syscall.SIGKILL))
 	killed.wait()
@@ -237,7 +238,7 @@ func TestASecondRunFinishesWhatAKilledOneBegan(t *testing.T) {
 	n := newNewcomer(t, lab.Fault{Action: "PutRolePolicy", Hold: release},
 		lab.Fault{Action: "GetServiceQuota", Answer: `{"Quota": {"Value": 0}}`}, lab.Fault{Action: "RequestServiceQuotaIncrease", Answer: "{}"}).withoutLedger()
 	n.withToken()
-	n.killSetupAtItsRoles(release)
+	n.killSetupAt("PutRolePolicy", release)
 
 	n.unsetenv("RUNNERCTL_GITHUB_TOKEN")
 	keyboard, setup := n.atATerminal(), n.begin("setup")
@@ -255,12 +256,18 @@ func TestASecondRunFinishesWhatAKilledOneBegan(t *testing.T) {
 func TestUninstallRemovesWhatAKilledSetupMade(t *testing.T) {
 	takesMinutes(t)
 	t.Parallel()
-	release := make(chan struct{})
-	n := newNewcomer(t, lab.Fault{Action: "PutRolePolicy", Hold: release}).withoutLedger()
-	n.withToken()
-	n.killSetupAtItsRoles(release)
-	n.begin("uninstall", "--yes").finish(0)
-	n.wantInventory()
+	for _, call := range []string{"PutRolePolicy", "PutResourcePolicy", "ListServiceDeployments"} {
+		t.Run(call, func(t *testing.T) {
+			t.Parallel()
+			release := make(chan struct{})
+			n := newNewcomer(t, lab.Fault{Action: call, Hold: release}).withoutLedger()
+			n.withToken()
+			n.setenv(fmt.Sprint("RUNNERCTL_SERVE=", call != "PutRolePolicy"))
+			n.killSetupAt(call, release)
+			n.begin("uninstall", "--yes").finish(0)
+			n.wantInventory()
+		})
+	}
 }
 
 func TestASetUpByHandIsTakenOverAndItsLedgerOutlastsUninstall(t *testing.T) {

@@ -42,7 +42,7 @@ func parse(r *http.Request, body []byte) call {
 		c.op = Put
 	case r.Method == http.MethodGet && c.key != "":
 		c.op = Get
-	case r.Method == http.MethodGet && c.query.Get("list-type") == "2":
+	case r.Method == http.MethodGet && c.query.Get("list-type") == "2", r.Method == http.MethodHead && c.key == "":
 		c.op = List
 	}
 	return c

@@ -45,7 +45,8 @@ lab: lab-tools ## the tests with real tools, which it installs, and ten of the g
 	go test -tags lab -count=1 -p 2 -timeout 15m $$(go list -tags lab ./test/... | grep -v -e /simulation -e /guest)
 	go test -tags lab -count=1 -timeout 20m ./test/guest
 
-guests: lab-tools ## every guest case
+guests: lab-tools ## every guest case, and the slow cases of setup
+	go test -tags lab -count=1 -timeout 30m ./test/e2e -run 'Setup|SetUp' -every-case
 	go test -tags lab -count=1 -timeout 60m ./test/guest -every-case
 
 simulate: ## 100,000 random histories, in twenty parts, 10,000 with a ledger and 500 of serve

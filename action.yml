@@ -185,6 +185,8 @@ inputs:
     description: "[exec] a shell command to run alongside, whose failure stops the rest; repeat it, or give one to a line"
   need:
     description: "[time-left] exit 75 unless this much time is left"
+  live:
+    description: "[doctor] also launch one machine, for a few cents, and check its boot and its end"
   aws-resource-tags:
     description: "The same as tags"
   ec2-image-id:

@@ -176,6 +176,9 @@ func actionUsedIn(dir string) (string, error) {
 	}
 	switch len(found) {
 	case 0:
+		if action := releasedAction(); action != "" {
+			return action, nil
+		}
 		return "", fmt.Errorf("say where the workflows get the action: pass --action %s, where OWNER is the account that you got runnerctl from", placeholderAction)
 	case 1:
 		return found[0], nil

@@ -50,7 +50,7 @@ Every flag is also a variable: --idle-timeout is RUNNERCTL_IDLE_TIMEOUT.`,
 	group("Pools", a.serveCommand(), a.statusCommand())
 	group("The fleet", a.reconcileCommand(), a.listCommand(), a.whyCommand(), a.reportCommand())
 	group("Inside a job", a.execCommand(), a.timeLeftCommand())
-	group("Setting up", a.gpusCommand(), a.initCommand(), a.doctorCommand(), a.demoCommand())
+	group("Setting up", a.gpusCommand(), a.setupCommand(), a.initCommand(), a.doctorCommand(), a.uninstallCommand(), a.demoCommand())
 	root.AddCommand(a.versionCommand(), a.actionCommand())
 	return root
 }

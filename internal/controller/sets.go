@@ -128,6 +128,9 @@ func deleteUnattended(ctx context.Context, service *scaleset.Client, set scalese
 	return service.Delete(ctx, set)
 }
 
+// ErrNoSet is wrapped by Remove's error where there is nothing to delete.
+var ErrNoSet = errors.New("no scale set")
+
 // Remove deletes the scale sets of that name that have no listener, in any runner group. It returns how many it deleted.
 func Remove(ctx context.Context, github *runner.Client, scope runner.Scope, pool string) (deleted int, _ error) {
 	service := github.ScaleSets(scope)
@@ -140,7 +143,7 @@ func Remove(ctx context.Context, github *runner.Client, scope runner.Scope, pool
 		return 0, err
 	}
 	if len(sets) == 0 {
-		return 0, input.Mistakef("%s has no scale set %s: check the name, and --org or --repo", scope.Name(), pool)
+		return 0, input.Mistakef("%s has %w %s: check the name, and --org or --repo", scope.Name(), ErrNoSet, pool)
 	}
 	for _, set := range sets {
 		if err := deleteUnattended(ctx, service, set, "runnerctl serve --remove"); err == nil {

@@ -258,7 +258,7 @@ func (r *Removal) removeScaleSets(ctx context.Context, scope runner.Scope) error
 	}
 	for _, pool := range lo.Union(pools, cmp.Or(r.recordOf(scope).Serve, new(serveRecord)).Pools) {
 		_, err := controller.Remove(ctx, r.GitHub, scope, pool)
-		if isGone := input.IsMistake(err) && strings.Contains(err.Error(), "has no scale set") || r.Force && runner.IsDenied(err); err != nil && !isGone {
+		if isGone := errors.Is(err, controller.ErrNoSet) || r.Force && runner.IsDenied(err); err != nil && !isGone {
 			return err
 		}
 	}

@@ -125,6 +125,11 @@ func (c *Client) ShareSecret(ctx context.Context, org Scope, name string, reposi
 	return c.send(ctx, org, "share the secret "+name+" of", http.MethodPut, fmt.Sprintf("/actions/secrets/%s/repositories/%d", name, repository), nil)
 }
 
+// UnshareSecret takes an organization's secret from one repository, if that has it.
+func (c *Client) UnshareSecret(ctx context.Context, org Scope, name string, repository int64) error {
+	return unlessGone(c.send(ctx, org, "withdraw the secret "+name+" of", http.MethodDelete, fmt.Sprintf("/actions/secrets/%s/repositories/%d", name, repository), nil))
+}
+
 // DeleteSecret deletes the scope's secret, if it has it.
 func (c *Client) DeleteSecret(ctx context.Context, scope Scope, name string) error {
 	return unlessGone(c.send(ctx, scope, "delete the secret "+name+" of", http.MethodDelete, "/actions/secrets/"+name, nil))

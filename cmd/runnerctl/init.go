@@ -257,7 +257,7 @@ func (o *initOptions) nextSteps(files []newFile) page {
 	var p page
 	p.prose(written(files)...)
 	p.prose("Next, as docs/setup.md describes:",
-		"1. Apply terraform/setup for "+regions+", and run the gh commands that it prints.",
+		"1. Run `runnerctl setup` for this repository, if nobody has, and go to 3. Or apply terraform/setup for "+regions+", and run the gh commands that it prints.",
 		"2. Give the workflows access to runners: "+credentials,
 		"3. Commit these files, and push them to the default branch.",
 		"4. Check it all, the GPU quota too: "+check,

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
@@ -81,7 +82,8 @@ and write the workflows. Run it in a clone, with an AWS administrator's
 credentials and gh's login or GH_TOKEN. It shows its plan, and asks once.
 
 Run it again to resume, upgrade, add a repository or replace the credential.
-It remembers each scope's --region, --auth, --serve and --var-file.`,
+It remembers each scope's --region, --auth and --serve, and the account's
+--var-file.`,
 		Example: `  runnerctl setup --region us-east-2
   runnerctl setup --serve
   runnerctl setup --org acme --repo 'acme/*' --dry-run`,
@@ -155,8 +157,15 @@ func (a *app) setUp(ctx context.Context, o *setupOptions) error {
 	if err := writeAll(files.missing, false); err != nil {
 		return fmt.Errorf("all is made but the workflows: %s", err.Error())
 	}
-	a.finish("Set-up is done.", written(files.missing), slices.Concat(toDo, a.offerQuota(ctx, o, c, shortfall), files.toDo(o)))
+	a.finish("Set-up is done.", written(files.missing), slices.Concat(toDo, a.offerQuota(ctx, o, c, shortfall), files.toDo(o), o.liveCheck(plan)))
 	return nil
+}
+
+// liveCheck spells doctor's flags out, since doctor does not read what setup has stored.
+func (o *setupOptions) liveCheck(plan *setup.Plan) []string {
+	scope := lo.Ternary(o.Org.Owner == "", "--repo "+lo.FirstOrEmpty(o.Repos).Name(), "--org "+o.Org.Owner)
+	return []string{fmt.Sprintf("If you like, try one real machine for a few cents: runnerctl doctor --live %s --region %s --scheduler-role %s",
+		scope, strings.Join(o.Regions, ","), plan.SchedulerRole())}
 }
 
 // finish prints the end of setup or uninstall.

@@ -79,6 +79,7 @@ var githubRoutes = []githubRoute{
 	{"PutSecret", "PUT", either, "actions/secrets/*", Secrets, (*githubCall).putSecret},
 	{"DeleteSecret", "DELETE", either, "actions/secrets/*", Secrets, (*githubCall).deleteSecret},
 	{"ShareSecret", "PUT", "orgs", "actions/secrets/*/repositories/*", Secrets, (*githubCall).shareSecret},
+	{"UnshareSecret", "DELETE", "orgs", "actions/secrets/*/repositories/*", Secrets, (*githubCall).shareSecret},
 
 	{"ProposeApp", "POST", "", "organizations/*/settings/apps/new", browser, (*githubCall).proposeApp},
 	{"ConfirmApp", "POST", "", "organizations/*/settings/apps", browser, (*githubCall).confirmApp},

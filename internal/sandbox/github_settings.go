@@ -143,7 +143,10 @@ func (c *githubCall) shareSecret() reply {
 	case shared.Visibility != "selected":
 		return githubError(http.StatusConflict, "The secret's visibility is not selected")
 	}
-	shared.Repositories = append(shared.Repositories, c.id(1))
+	shared.Repositories = slices.DeleteFunc(slices.Clone(shared.Repositories), func(id int64) bool { return id == c.id(1) })
+	if c.Op == "ShareSecret" {
+		shared.Repositories = append(shared.Repositories, c.id(1))
+	}
 	c.scope.settings.secrets[c.Targets[0]] = shared
 	return noContent()
 }

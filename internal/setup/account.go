@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -89,7 +90,7 @@ func Open(ctx context.Context, o Options) (*Account, error) {
 // ID returns the account's number.
 func (a *Account) ID() string { return a.caller.AccountID }
 
-// Remembered is what an earlier run was told about a scope. It is zero for a new one.
+// Remembered is what an earlier run was told about a scope.
 type Remembered struct {
 	Regions []string
 	Auth    Auth
@@ -99,12 +100,25 @@ type Remembered struct {
 
 // Remembered returns the settings that hold for a scope unless others are given.
 func (a *Account) Remembered(scope runner.Scope) Remembered {
-	s := cmp.Or(a.record.Scopes[scope.String()], new(scopeRecord))
+	s := a.record.Scopes[scope.String()]
+	if s == nil {
+		return a.likeSibling(scope)
+	}
 	r := Remembered{Regions: s.Regions, Auth: s.Auth, Serve: s.Serve != nil}
 	if r.Serve {
 		r.Pools, _ = s.Serve.Variables["config"].(string)
 	}
 	return r
+}
+
+// likeSibling gives a new repository the regions and the kind of credential of another of its owner's.
+func (a *Account) likeSibling(scope runner.Scope) Remembered {
+	for _, name := range slices.Sorted(maps.Keys(a.record.Scopes)) {
+		if other, _ := runner.ParseScope(name); appKey(other) == appKey(scope) {
+			return Remembered{Regions: a.record.Scopes[name].Regions, Auth: a.record.Scopes[name].Auth}
+		}
+	}
+	return Remembered{}
 }
 
 // locked runs change while no other run can. What was shown to the person must still be true, so the record must be as Open read it.

@@ -3,6 +3,8 @@ package setup
 import (
 	"context"
 	"fmt"
+
+	"github.com/runnerctl/runnerctl/terraform"
 )
 
 // Apply carries the plan out, and returns what is left for the person to do.
@@ -82,4 +84,9 @@ func (p *Plan) toDo() (lines []string) {
 		lines = append(lines, "A region has no default VPC, and so no security group. Run `aws ec2 create-default-vpc` there, or set vpcs in a --var-file, and run setup again.")
 	}
 	return lines
+}
+
+// SchedulerRole is known once the plan has been applied.
+func (p *Plan) SchedulerRole() string {
+	return terraform.Output[string](p.shared, "scheduler_role_arn")
 }

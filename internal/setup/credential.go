@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/samber/lo"
 
@@ -179,10 +180,15 @@ func (p *Plan) storeForWorkflows(ctx context.Context) error {
 			wanted[appIDVariable] = strconv.FormatInt(p.app.ID, 10)
 		}
 		for _, name := range variableNames {
-			if value := wanted[name]; value != "" && value != r.variables[name] {
-				if err := p.GitHub.SetVariable(ctx, r.Scope, name, value); err != nil {
-					return err
-				}
+			var err error
+			switch value := wanted[name]; {
+			case value != "" && value != r.variables[name]:
+				err = p.GitHub.SetVariable(ctx, r.Scope, name, value)
+			case value == "" && strings.HasPrefix(r.variables[name], "s3://"+p.ledgerBucket().name+"/"): // the ledger has been turned off
+				err = p.GitHub.DeleteVariable(ctx, r.Scope, name)
+			}
+			if err != nil {
+				return err
 			}
 		}
 		p.Progress("  %s", r.FullName)

@@ -161,7 +161,30 @@ func TestAnOrganizationsSecretReachesOnlyTheNamedRepositories(t *testing.T) {
 		t.Error("acme/web has the old key")
 	}
 	_, err := r.setUp(Request{}, "acme/web")
-	wantError(t, err, "only one credential")
+	wantError(t, err, "keep to that scope with --org acme")
+
+	removed := filepath.Join(t.TempDir(), "removed.tfvars")
+	check(t, os.WriteFile(removed, []byte(`removed_repositories = ["acme/web"]`), 0o600))
+	_, err = r.setUp(Request{Org: org.Org, VarFiles: []string{removed}}, "acme/ml")
+	wantError(t, err, "runnerctl uninstall --repo acme/web")
+	removal := &Removal{Account: r.mustSetUp(org, "acme/ml").Account, UninstallRequest: UninstallRequest{Scopes: []runner.Scope{r.scope("acme/web")}}}
+	removal.choose()
+	check(t, removal.removeFromGitHub(t.Context()))
+	r.wantKeyIn("acme/ml")
+}
+
+func TestASecondRepositoryTakesItsNeighboursSettingsAndIsToldWhatTheyShare(t *testing.T) {
+	r := newRig(t)
+	r.AddToken("github_pat_narrow", nil)
+	request := Request{Auth: WithToken, Secret: []byte("github_pat_narrow")}
+	if got := r.mustSetUp(request, "acme/ml").Remembered(r.scope("acme/web")); got.Auth != WithToken || len(got.Regions) != 1 {
+		t.Errorf("acme/web begins with %+v", got)
+	}
+	request.VarFiles = []string{filepath.Join(t.TempDir(), "narrow.tfvars")}
+	check(t, os.WriteFile(request.VarFiles[0], []byte(`launch_from = ["environment:gpu"]`), 0o600))
+	if notes := strings.Join(r.mustSetUp(request, "acme/web").Notes, "\n"); !strings.Contains(notes, "launch_from applies to acme/ml too") {
+		t.Errorf("the notes are %q", notes)
+	}
 }
 
 func TestRepositoriesHoldTheKeyWhereTheOrganizationCannot(t *testing.T) {

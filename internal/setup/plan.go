@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -158,20 +160,40 @@ func (p *Plan) updateRecord(ctx context.Context) (err error) {
 		return input.Mistakef("the account is set up for %s, and its roles can trust only %s: use another account, or --serve", other, issuer)
 	}
 
+	before, removed := maps.Clone(p.record.Variables), slices.Clone(p.record.Removed)
 	if p.Serve != nil {
 		err = p.recordServe(values)
 	} else {
 		err = errors.Join(p.record.takeVariables(values, nil), p.recordWorkflows())
 	}
 	p.record.Regions = lo.Union(p.record.Regions, p.Regions)
+	p.noteSharedChanges(before)
+	for _, entry := range lo.Without(p.record.Removed, removed...) {
+		repo, _ := runner.ParseScope(p.scope().Host + "/" + nameOf(entry))
+		if _, hasCredential := p.record.scopeOfWorkflows(repo); hasCredential {
+			return input.Mistakef("removed_repositories would leave %s its credential: take it out with `runnerctl uninstall --repo %[1]s`", repo.Name())
+		}
+	}
 	return err
+}
+
+// noteSharedChanges says whom else a --var-file reaches.
+func (p *Plan) noteSharedChanges(before map[string]any) {
+	changed := lo.Filter(lo.Union(lo.Keys(before), lo.Keys(p.record.Variables)), func(name string, _ int) bool {
+		return !reflect.DeepEqual(before[name], p.record.Variables[name])
+	})
+	others := lo.Without(lo.Map(p.record.trusted(), func(entry string, _ int) string { return nameOf(entry) }), namesOf(p.Repos)...)
+	if len(changed) > 0 && len(others) > 0 {
+		p.note("the account's roles are shared, so the change of %s applies to %s too. Run setup in their clones to update their variables", someOf(changed), someOf(others))
+	}
 }
 
 func (p *Plan) recordWorkflows() error {
 	for _, r := range p.repos {
 		own := cmp.Or(p.Org, r.Scope).String()
 		if other, has := p.record.scopeOfWorkflows(r.Scope); has && other != own {
-			return input.Mistakef("%s is set up for the runners of %s, and its workflows can have only one credential: keep to that scope, or uninstall it first", r.FullName, other)
+			return input.Mistakef("%s is set up for the runners of %s, and its workflows can have only one credential: keep to that scope with %s, or uninstall it first",
+				r.FullName, other, lo.Ternary(p.Org.Owner == "", "--org "+r.Scope.Owner, "--repo alone"))
 		}
 		s := p.record.Scopes[own]
 		s.Workflows = lo.Assign(s.Workflows, map[string]int64{r.Name(): r.ID})
@@ -273,7 +295,7 @@ func (p *Plan) checkNames(ctx context.Context, roles []role) error {
 		}
 	}
 	if len(taken) > 0 {
-		return input.Mistakef("the account has %s, which setup did not make. If terraform/setup did, take it over with --import-state PATH/terraform.tfstate. Otherwise delete or rename them", someOf(taken))
+		return input.Mistakef("the account has %s, of which the bucket %s has no record. If terraform/setup did, take it over with --import-state PATH/terraform.tfstate. If setup did, with a --state-bucket, give that. Otherwise delete or rename them", someOf(taken), p.store.name)
 	}
 	return nil
 }

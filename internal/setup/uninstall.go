@@ -34,9 +34,11 @@ type Removal struct {
 	*Account
 	UninstallRequest
 	scopes   []runner.Scope
-	entries  []string // of the record's Repositories
-	regions  []string // every one that is enabled
+	members  []runner.Scope // repositories that leave an organization whose set-up stays
+	entries  []string       // of the record's Repositories
+	regions  []string       // every one that is enabled
 	ledger   string
+	history  *bucket // the ledger's; nil where there is none
 	machines int
 	// others says what still needs the roles and the security group. With none, they go.
 	others []string
@@ -49,11 +51,9 @@ var ErrNotSetUp = errors.New("setup has made nothing")
 func (a *Account) PrepareRemoval(ctx context.Context, request UninstallRequest) (*Removal, error) {
 	r := &Removal{Account: a, UninstallRequest: request}
 	if !a.store.exists {
-		return nil, fmt.Errorf("%w in account %s, which has no bucket %s", ErrNotSetUp, a.caller.AccountID, a.store.name)
+		return nil, fmt.Errorf("%w in account %s, which has no bucket %s. If setup was given --state-bucket, give that here too", ErrNotSetUp, a.caller.AccountID, a.store.name)
 	}
-	if err := r.choose(); err != nil {
-		return nil, err
-	}
+	r.choose()
 	if len(r.scopes)+len(r.entries) == 0 && len(r.others) > 0 {
 		return nil, fmt.Errorf("%w for %s. The account has %s", ErrNotSetUp, someOf(namesOf(r.Scopes)), someOf(r.others))
 	}
@@ -62,14 +62,14 @@ func (a *Account) PrepareRemoval(ctx context.Context, request UninstallRequest) 
 		return nil, err
 	}
 	r.ledger = terraform.Output[string](shared, "ledger")
-	if err := r.checkRights(ctx); err != nil {
+	if err := errors.Join(r.checkRights(ctx), r.findLedger(ctx)); err != nil {
 		return nil, err
 	}
 	return r, errors.Join(r.survey(ctx), r.checkServes(ctx))
 }
 
 // choose finds the scopes that are meant. An imported state's repositories have an entry, and no record of their own.
-func (r *Removal) choose() error {
+func (r *Removal) choose() {
 	isMeant := func(scope runner.Scope) bool {
 		return slices.ContainsFunc(r.Scopes, func(named runner.Scope) bool {
 			return named == scope || named.Repo == "*" && named.String() == appKey(scope)
@@ -93,12 +93,11 @@ func (r *Removal) choose() error {
 				r.scopes = lo.Union(r.scopes, []runner.Scope{scope})
 			}
 		case slices.Contains(r.Scopes, repo):
-			return input.Mistakef("%s uses the runners of its organization: uninstall them all with --org %s", repo.Name(), scope.Name())
+			r.entries, r.members = append(r.entries, entry), append(r.members, repo)
 		case !isHeld:
 			r.others = lo.Union(r.others, []string{repo.Name()})
 		}
 	}
-	return nil
 }
 
 // recordOf also stands in for a scope that has only an entry.
@@ -117,9 +116,23 @@ func (r *Removal) workflowsOf(scope runner.Scope) []runner.Scope {
 	})
 }
 
+// findLedger also finds one that has been turned off, since its bucket is then kept.
+func (r *Removal) findLedger(ctx context.Context) error {
+	b := r.ledgerBucket()
+	err := b.find(ctx)
+	if r.record.hasLedger() {
+		r.history = b
+		return lo.Ternary(r.DeleteLedger, err, nil)
+	}
+	if names, err := b.topLevel(ctx); b.exists && err == nil && len(lo.Without(names, "ledger/")) == 0 {
+		r.history = b
+	}
+	return nil
+}
+
 // checkRights comes first, since GitHub answers 404 both for a secret that is gone and for one that may not be seen.
 func (r *Removal) checkRights(ctx context.Context) error {
-	for _, scope := range r.scopes {
+	for _, scope := range lo.Union(r.scopes, lo.Map(r.members, func(repo runner.Scope, _ int) runner.Scope { return orgOf(repo) })) {
 		if _, err := r.GitHub.Runners(ctx, scope); err != nil && !r.Force {
 			return fmt.Errorf("%w If it has been deleted, pass --force", err)
 		}
@@ -146,7 +159,7 @@ func (r *Removal) checkServes(ctx context.Context) error {
 
 // Summary says what Apply will do, a line for each thing.
 func (r *Removal) Summary() (lines []string) {
-	var workflows []runner.Scope
+	workflows := slices.Clone(r.members)
 	for _, scope := range r.scopes {
 		if r.recordOf(scope).Serve != nil {
 			lines = append(lines, fmt.Sprintf("Stop the serve of %s, and delete it with its credential, its log and its scale sets.", scope.Name()))
@@ -166,8 +179,8 @@ func (r *Removal) Summary() (lines []string) {
 	if r.record.OwnsProvider {
 		lines = append(lines, "Delete GitHub's OIDC provider, unless another role trusts it.")
 	}
-	if r.record.hasLedger() {
-		lines = append(lines, fmt.Sprintf("%s the ledger's bucket %s.", lo.Ternary(r.DeleteLedger, "Delete, with all its history,", "Keep"), r.ledgerBucket().name))
+	if r.history != nil {
+		lines = append(lines, fmt.Sprintf("%s the ledger's bucket %s.", lo.Ternary(r.DeleteLedger, "Delete, with all its history,", "Keep"), r.history.name))
 	}
 	return lines
 }
@@ -232,7 +245,24 @@ func (r *Removal) removeServe(ctx context.Context, _ runner.Scope, s *serveRecor
 	return r.store.delete(ctx, s.stateKey())
 }
 
+func orgOf(repo runner.Scope) runner.Scope { return runner.NewScope(repo.Host, repo.Owner, "") }
+
+func (r *Removal) removeMember(ctx context.Context, repo runner.Scope) error {
+	org := orgOf(repo)
+	if s := r.recordOf(org); s.OrgSecret != nil {
+		if err := r.GitHub.UnshareSecret(ctx, org, secretNames[s.Auth], s.Workflows[repo.Name()]); err != nil {
+			return err
+		}
+	}
+	return r.removeSettings(ctx, repo)
+}
+
 func (r *Removal) removeFromGitHub(ctx context.Context) error {
+	for _, repo := range r.members {
+		if err := r.removeMember(ctx, repo); err != nil {
+			return err
+		}
+	}
 	for _, scope := range r.scopes {
 		if err := r.removeScaleSets(ctx, scope); err != nil {
 			return err
@@ -302,6 +332,9 @@ func (r *Removal) removeFromAWS(ctx context.Context) error {
 	for _, scope := range r.scopes {
 		delete(r.record.Scopes, scope.String())
 	}
+	for _, repo := range r.members {
+		delete(r.recordOf(orgOf(repo)).Workflows, repo.Name())
+	}
 	for _, app := range r.record.Apps {
 		app.Installed = lo.Reject(app.Installed, func(name string, _ int) bool {
 			return lo.SomeBy(r.scopes, func(s runner.Scope) bool { return s.String() == name })
@@ -315,11 +348,8 @@ func (r *Removal) removeShared(ctx context.Context) error {
 		if err := r.sharedStack().remove(ctx); err != nil {
 			return err
 		}
-		if ledger := r.ledgerBucket(); r.DeleteLedger && r.record.hasLedger() {
-			if err := ledger.find(ctx); err != nil {
-				return err
-			}
-			if err := ledger.remove(ctx); err != nil {
+		if r.DeleteLedger && r.history != nil {
+			if err := r.history.remove(ctx); err != nil {
 				return err
 			}
 		}

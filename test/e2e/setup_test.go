@@ -39,7 +39,7 @@ func (h host) fromSetupToUninstall(t *testing.T) {
 	began := time.Now()
 	setup := n.begin("setup", "--yes")
 	n.confirmApp(setup, true)
-	wantText(t, setup.finish(0).stdout(), "git push", "gh workflow run gpu.yml")
+	wantText(t, setup.finish(0).stdout(), "git push", "gh workflow run gpu.yml", "role/runnerctl-scheduler")
 	t.Logf("setup took %s", time.Since(began).Round(time.Second))
 
 	n.wantInventory("bucket runnerctl-ledger", "bucket runnerctl-setup", "group runnerctl", "provider", "role runnerctl", "role runnerctl-cleanup", "role runnerctl-scheduler")
@@ -57,6 +57,9 @@ func (h host) fromSetupToUninstall(t *testing.T) {
 	n.github.ResetCalls()
 	wantText(t, w.beginOnLabel(settings...).finish(success, success, success).log(gpuJob), "Tesla T4")
 	want(t, "the App registered the runner", strings.HasPrefix(only(t, n.github.Calls().Where(sandbox.Match{Op: "GenerateJITConfig"})).Caller, "ghs_"), true)
+
+	n.withoutLedger().begin("setup", "--yes").finish(0) // which keeps the bucket, for uninstall to find
+	want(t, "the variable of a ledger that is turned off", n.github.Variables("acme/ml")["RUNNERCTL_LEDGER"], "")
 
 	n.begin("start", "--engine", "ec2", "--label", "busy").finish(0)
 	n.github.AddRun(sandbox.RunSpec{}).AddJob(sandbox.JobSpec{Name: "pretrain", Labels: []string{"busy"}})
@@ -114,6 +117,7 @@ func TestSetupRunsServeAndGivesWorkflowsNothing(t *testing.T) {
 	n.wantKeyKeptSecret(key, setup)
 	// Without the flag, a second run must not hand out the key after all.
 	wantText(t, n.begin("setup", "--org", "acme", "--dry-run").finish(0).stdout(), "Run serve for acme")
+	wantText(t, n.begin("setup", "--org", "acme", "--serve=false", "--yes").finish(2).stderr(), "would leave serve running")
 	if *everyCase {
 		n.setenv("RUNNERCTL_APP_PRIVATE_KEY=" + n.github.GenerateKey(n.github.Apps("acme")[0].Slug))
 		n.begin("setup", "--org", "acme", "--yes").finish(0)

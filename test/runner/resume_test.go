@@ -26,7 +26,7 @@ func TestTheResumeExampleGoesFromASpotNoticeToTheResultOfAnUnbrokenRun(t *testin
 
 	s.publishAction()
 	s.publishStandIn("actions/checkout", "v5")
-	s.publishStandIn("actions/cache", "v4")
+	s.publishStandIn("actions/cache", "v5")
 	s.publishStandIn("astral-sh/setup-uv", "v7")
 	repository, trainScript := s.TempDir(), filepath.Join(lab.Root(), "examples/train.py")
 	s.write(repository+"/examples/train.py", s.read(trainScript))

@@ -86,9 +86,15 @@ func TestDecide(t *testing.T) {
 
 		"a job that only REST shows gets one": {warm, facts{unheard: true, machines: machines{leased("a", time.Hour, time.Minute)}}, "launch 1"},
 		"but not soon after one was unused":   {cold, facts{unheard: true, nextProbe: noon.Add(1)}, "launch 0, 0 wait for unused-machines"},
-		"jobs in an unread region keep room":  {cold, facts{assigned: 5, running: 3, partlyListed: true}, "launch 1, 1 wait for max-machines"},
-		"a lost machine gives up its place":   {Limits{MaxMachines: 1}, facts{assigned: 1, machines: machines{aged("a", Lost, 0)}}, "launch 0, retire a as idle, 1 wait for max-machines"},
-		"a paused pool keeps only its jobs":   {Limits{Warm: 1}, facts{assigned: 2, machines: machines{aged("a", Working, 2), aged("b", Idle, 1)}}, "launch 0, retire b as idle, 0 wait for max-machines"},
+		"in a full pool a warm machine makes room for it": {Limits{MaxMachines: 1, Warm: 1},
+			facts{unheard: true, machines: machines{leased("a", time.Hour, idleTimeout)}}, "launch 0, retire a as idle, 0 wait for max-machines"},
+		"but a working one does not": {Limits{MaxMachines: 1, Warm: 1},
+			facts{unheard: true, assigned: 1, machines: machines{aged("a", Working, time.Hour)}}, "launch 0, 0 wait for max-machines"},
+		"nor a warm one soon after one was unused": {Limits{MaxMachines: 1, Warm: 1},
+			facts{unheard: true, nextProbe: noon.Add(1), machines: machines{leased("a", time.Hour, idleTimeout)}}, "launch 0, renew a, 0 wait for max-machines"},
+		"jobs in an unread region keep room": {cold, facts{assigned: 5, running: 3, partlyListed: true}, "launch 1, 1 wait for max-machines"},
+		"a lost machine gives up its place":  {Limits{MaxMachines: 1}, facts{assigned: 1, machines: machines{aged("a", Lost, 0)}}, "launch 0, retire a as idle, 1 wait for max-machines"},
+		"a paused pool keeps only its jobs":  {Limits{Warm: 1}, facts{assigned: 2, machines: machines{aged("a", Working, 2), aged("b", Idle, 1)}}, "launch 0, retire b as idle, 0 wait for max-machines"},
 
 		"after failed boots, a pause":      {cold, facts{assigned: 3, backOffs: backOffs{failedBoots: paused}}, "launch 0, 3 wait for failed-boots"},
 		"and then one at a time":           {cold, facts{assigned: 3, backOffs: backOffs{failedBoots: over}}, "launch 1, 3 wait for failed-boots"},

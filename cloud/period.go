@@ -8,6 +8,13 @@ type Period struct{ Since, Until time.Time }
 // Between returns the period from one moment until another.
 func Between(since, until time.Time) Period { return Period{since, until} }
 
+// MonthOf returns the calendar month, in UTC, that holds the moment.
+func MonthOf(t time.Time) Period {
+	year, month, _ := t.UTC().Date()
+	first := time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
+	return Period{first, first.AddDate(0, 1, 0)}
+}
+
 // Hours is the length of the period, and 0 if it is empty.
 func (p Period) Hours() float64 { return max(p.Until.Sub(p.Since), 0).Hours() }
 

@@ -32,6 +32,9 @@ func ParseScope(text string) (scope Scope, ok bool) {
 // IsOrg reports whether the scope is an organization.
 func (s Scope) IsOrg() bool { return s.Repo == "" }
 
+// Org returns the scope of its owner.
+func (s Scope) Org() Scope { return Scope{Host: s.Host, Owner: s.Owner} }
+
 // Name returns "acme/ml" or "acme".
 func (s Scope) Name() string {
 	if s.IsOrg() {

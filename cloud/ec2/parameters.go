@@ -23,14 +23,19 @@ func (c *Client) PutParameter(ctx context.Context, region, name, value string) e
 }
 
 // Parameters returns the values of the parameters that are directly under the path.
-func (c *Client) Parameters(ctx context.Context, region, path string) (values []string, _ error) {
+func (c *Client) Parameters(ctx context.Context, region, path string) ([]string, error) {
+	found, err := c.parametersUnder(ctx, region, path)
+	return convert(found, func(p types.Parameter) string { return aws.ToString(p.Value) }), err
+}
+
+func (c *Client) parametersUnder(ctx context.Context, region, path string) (found []types.Parameter, _ error) {
 	pages := ssm.NewGetParametersByPathPaginator(ssm.NewFromConfig(c.config(region)), &ssm.GetParametersByPathInput{Path: &path})
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, failed("read the parameters under "+path, region, err)
 		}
-		values = append(values, convert(page.Parameters, func(p types.Parameter) string { return aws.ToString(p.Value) })...)
+		found = append(found, page.Parameters...)
 	}
-	return values, nil
+	return found, nil
 }

@@ -2,6 +2,7 @@ package ec2
 
 import (
 	"context"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/servicequotas"
@@ -25,18 +26,13 @@ func (c *Client) RequestQuota(ctx context.Context, region string, q Quota, vcpus
 
 // DeleteParameters deletes the parameters that are directly under the path.
 func (c *Client) DeleteParameters(ctx context.Context, region, path string) error {
-	api := ssm.NewFromConfig(c.config(region))
-	var pages [][]string // a page has ten at most, which is what one call may delete
-	for list := ssm.NewGetParametersByPathPaginator(api, &ssm.GetParametersByPathInput{Path: &path}); list.HasMorePages(); {
-		page, err := list.NextPage(ctx)
-		if err != nil {
-			return failed("read the parameters under "+path, region, err)
-		}
-		if len(page.Parameters) > 0 {
-			pages = append(pages, convert(page.Parameters, func(p types.Parameter) string { return aws.ToString(p.Name) }))
-		}
+	const mostInOneCall = 10
+	found, err := c.parametersUnder(ctx, region, path)
+	if err != nil {
+		return err
 	}
-	for _, names := range pages {
+	api := ssm.NewFromConfig(c.config(region))
+	for names := range slices.Chunk(convert(found, func(p types.Parameter) string { return aws.ToString(p.Name) }), mostInOneCall) {
 		if _, err := api.DeleteParameters(ctx, &ssm.DeleteParametersInput{Names: names}); err != nil {
 			return failed("delete the parameters under "+path, region, err)
 		}

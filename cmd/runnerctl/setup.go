@@ -189,7 +189,7 @@ func (o *setupOptions) chooseScopes(ctx context.Context, c *connection) error {
 		case scope.IsOrg():
 			o.Org = scope
 		case scope.Repo == "*":
-			all, err := c.github.ActiveRepositories(ctx, runner.NewScope(scope.Host, scope.Owner, ""), math.MaxInt)
+			all, err := c.github.ActiveRepositories(ctx, scope.Org(), math.MaxInt)
 			if err != nil {
 				return err
 			}

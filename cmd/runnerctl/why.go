@@ -50,7 +50,7 @@ Without one, a run's URL still gives what GitHub knows of its jobs.`,
 				return err
 			}
 			e := why.Explain(cmd.Context(), reconciler, query)
-			if org := (runner.Scope{Host: run.Repo.Host, Owner: run.Repo.Owner}); isImplied && slices.Contains(e.OtherScopes, org.String()) {
+			if org := run.Repo.Org(); isImplied && slices.Contains(e.OtherScopes, org.String()) {
 				f.orgs = []input.Repo{{Host: org.Host, Owner: org.Owner}}
 				if reconciler, _, err = a.reconciler(cmd.Context(), &f); err != nil {
 					return err

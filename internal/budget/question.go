@@ -44,7 +44,7 @@ func (a Allowance) question(ask Ask, hourly float64) question {
 		q.whole, q.added.Since = present, cloud.Later(present.Until, now)
 		q.whole.Until = cloud.Later(present.Until, ask.Deadline)
 	}
-	for month := monthOf(q.added.Since); q.added.Within(month).Hours() > 0; month = monthOf(month.Until) {
+	for month := cloud.MonthOf(q.added.Since); q.added.Within(month).Hours() > 0; month = cloud.MonthOf(month.Until) {
 		q.months = append(q.months, a.sums(charges, month, now)...)
 	}
 	return q

@@ -44,17 +44,11 @@ type reading struct {
 	err      error
 }
 
-func monthOf(t time.Time) cloud.Period {
-	year, month, _ := t.UTC().Date()
-	first := time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
-	return cloud.Between(first, first.AddDate(0, 1, 0))
-}
-
 func (b *Book) read(ctx context.Context, regions []string) *reading {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	now := b.Cloud.Now()
-	r := &reading{began: time.Now(), month: monthOf(now), regions: regions}
+	r := &reading{began: time.Now(), month: cloud.MonthOf(now), regions: regions}
 
 	var calls errgroup.Group
 	if !b.ReadOnly {
@@ -134,13 +128,10 @@ func (b *Book) join(entries map[string]ledger.Entry, listing cloud.Listing, now 
 
 // price looks up the prices that the ledger lacks.
 func (b *Book) price(ctx context.Context, machines []machine, now time.Time) (charges []charge, _ error) {
-	offerOf := func(m machine) cloud.Offer {
-		return cloud.Offer{Region: m.Region, Zone: m.Zone, Type: m.Type, Market: m.Market}
-	}
-	machines = slices.DeleteFunc(machines, func(m machine) bool { return !m.running && !m.Billed(now).Until.After(monthOf(now).Since) })
-	prices, err := b.Cloud.Prices(ctx, lo.FilterMap(machines, func(m machine, _ int) (cloud.Offer, bool) { return offerOf(m), m.Hourly == nil })...)
+	machines = slices.DeleteFunc(machines, func(m machine) bool { return !m.running && !m.Billed(now).Until.After(cloud.MonthOf(now).Since) })
+	prices, err := b.Cloud.Prices(ctx, lo.FilterMap(machines, func(m machine, _ int) (cloud.Offer, bool) { return m.Offer(m.Market), m.Hourly == nil })...)
 	for _, m := range machines {
-		m.Hourly = cmp.Or(m.Hourly, prices.Of(offerOf(m)))
+		m.Hourly = cmp.Or(m.Hourly, prices.Of(m.Offer(m.Market)))
 		hourly, known := wholePrice(m.Prices, m.Market)
 		switch {
 		case !known:

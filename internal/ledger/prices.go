@@ -49,10 +49,10 @@ func AddPrices(ctx context.Context, aws *ec2.Client, entries []Entry) (tryLater 
 	var offers []cloud.Offer
 	for i := range entries {
 		if e := &entries[i]; e.Hourly == nil {
-			offers = append(offers, e.offer(e.Market))
+			offers = append(offers, e.Offer(e.Market))
 		}
 		if e := &entries[i]; e.OnDemand == nil && e.Market == cloud.Spot {
-			offers = append(offers, e.offer(cloud.OnDemand))
+			offers = append(offers, e.Offer(cloud.OnDemand))
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, priceTimeout)
@@ -60,14 +60,15 @@ func AddPrices(ctx context.Context, aws *ec2.Client, entries []Entry) (tryLater 
 	prices, err := aws.Prices(ctx, offers...)
 	for i := range entries {
 		e := &entries[i]
-		e.Hourly = cmp.Or(e.Hourly, prices.Of(e.offer(e.Market)))
+		e.Hourly = cmp.Or(e.Hourly, prices.Of(e.Offer(e.Market)))
 		if e.Market == cloud.Spot {
-			e.OnDemand = cmp.Or(e.OnDemand, prices.Of(e.offer(cloud.OnDemand)))
+			e.OnDemand = cmp.Or(e.OnDemand, prices.Of(e.Offer(cloud.OnDemand)))
 		}
 	}
 	return awserr.IsTemporary(err)
 }
 
-func (e *Entry) offer(market cloud.Market) cloud.Offer {
+// Offer returns what the machine's price in a market depends on.
+func (e *Entry) Offer(market cloud.Market) cloud.Offer {
 	return cloud.Offer{Region: e.Region, Zone: e.Zone, Type: e.Type, Market: market}
 }

@@ -87,9 +87,7 @@ func (e *Entry) tag(key string) string {
 
 // lastMonthOf is the calendar month in which the period ends.
 func lastMonthOf(p cloud.Period) cloud.Period {
-	year, month, _ := cloud.Later(p.Until.Add(-time.Nanosecond), p.Since).UTC().Date()
-	first := time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
-	return cloud.Between(first, first.AddDate(0, 1, 0))
+	return cloud.MonthOf(cloud.Later(p.Until.Add(-time.Nanosecond), p.Since))
 }
 
 // periodBefore is as long as the period, and ends where that begins. A period that begins

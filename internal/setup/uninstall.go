@@ -132,7 +132,7 @@ func (r *Removal) findLedger(ctx context.Context) error {
 
 // checkRights comes first, since GitHub answers 404 both for a secret that is gone and for one that may not be seen.
 func (r *Removal) checkRights(ctx context.Context) error {
-	for _, scope := range lo.Union(r.scopes, lo.Map(r.members, func(repo runner.Scope, _ int) runner.Scope { return orgOf(repo) })) {
+	for _, scope := range lo.Union(r.scopes, lo.Map(r.members, func(repo runner.Scope, _ int) runner.Scope { return repo.Org() })) {
 		if _, err := r.GitHub.Runners(ctx, scope); err != nil && !r.Force {
 			return fmt.Errorf("%w If it has been deleted, pass --force", err)
 		}
@@ -245,10 +245,8 @@ func (r *Removal) removeServe(ctx context.Context, _ runner.Scope, s *serveRecor
 	return r.store.delete(ctx, s.stateKey())
 }
 
-func orgOf(repo runner.Scope) runner.Scope { return runner.NewScope(repo.Host, repo.Owner, "") }
-
 func (r *Removal) removeMember(ctx context.Context, repo runner.Scope) error {
-	org := orgOf(repo)
+	org := repo.Org()
 	if s := r.recordOf(org); s.OrgSecret != nil {
 		if err := r.GitHub.UnshareSecret(ctx, org, secretNames[s.Auth], s.Workflows[repo.Name()]); err != nil {
 			return err
@@ -333,7 +331,7 @@ func (r *Removal) removeFromAWS(ctx context.Context) error {
 		delete(r.record.Scopes, scope.String())
 	}
 	for _, repo := range r.members {
-		delete(r.recordOf(orgOf(repo)).Workflows, repo.Name())
+		delete(r.recordOf(repo.Org()).Workflows, repo.Name())
 	}
 	for _, app := range r.record.Apps {
 		app.Installed = lo.Reject(app.Installed, func(name string, _ int) bool {

@@ -152,7 +152,7 @@ func burning(machines []cloud.Machine, prices cloud.Prices) (live int, hourly cl
 }
 
 func (q Question) scopes() []runner.Scope {
-	return lo.Uniq([]runner.Scope{q.Scope, {Host: q.Scope.Host, Owner: q.Scope.Owner}})
+	return lo.Uniq([]runner.Scope{q.Scope, q.Scope.Org()})
 }
 
 // readAWS returns the scopes' machines, ended ones too, and the pools that a notice or a machine names.
